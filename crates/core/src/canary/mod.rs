@@ -1,0 +1,1 @@
+//! Proving new resources on live pods.

@@ -1,0 +1,1 @@
+//! Sleeping and waking workloads on a schedule.

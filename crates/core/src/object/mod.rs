@@ -1,0 +1,14 @@
+//! What every Kubernetes object has: a kind, a key and metadata.
+
+mod int_or_string;
+mod kind;
+mod meta;
+mod text_map;
+
+pub use int_or_string::IntOrString;
+pub use kind::{Kind, group_of};
+pub use meta::{Key, Meta, Owner};
+pub use text_map::{Labels, TextMap};
+
+/// Immutable text that is cheap to clone, so that a cache can store equal strings once.
+pub type Text = std::sync::Arc<str>;

@@ -1,0 +1,84 @@
+//! A pod, as far as rules read it.
+
+mod resources;
+mod status;
+
+pub use resources::{Amounts, QosClass, Resource, Resources};
+pub use status::{ConditionType, ContainerState, ContainerStatus, Phase, PodCondition, PodStatus, Terminated};
+
+use crate::object::{Meta, Text};
+use serde::Deserialize;
+use std::sync::Arc;
+
+/// A pod. A pod template decodes as one too, with an empty status.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Pod {
+    /// Its metadata.
+    pub metadata: Meta,
+    /// What it asks for.
+    pub spec: PodSpec,
+    /// What its kubelet reports.
+    pub status: PodStatus,
+}
+
+impl Pod {
+    /// Whether the condition `Ready` is true. A terminating pod can still be Ready.
+    pub fn is_ready(&self) -> bool {
+        self.status.holding(ConditionType::Ready).is_some()
+    }
+
+    /// Whether all its containers have ended for good.
+    pub fn is_finished(&self) -> bool {
+        matches!(self.status.phase, Phase::Succeeded | Phase::Failed)
+    }
+}
+
+/// The parts of a pod's `spec` that rules read.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PodSpec {
+    /// Set once the pod is scheduled.
+    pub node_name: Option<Text>,
+    /// The main containers.
+    pub containers: Arc<[Container]>,
+    /// Init containers, sidecars among them.
+    pub init_containers: Arc<[Container]>,
+    /// Resources of the pod as a whole.
+    pub resources: Option<Box<Resources>>,
+}
+
+/// The parts of a container that rules read.
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Container {
+    /// Its name.
+    pub name: Text,
+    /// Its CPU and memory.
+    pub resources: Resources,
+    resize_policy: Vec<ResizePolicy>,
+    restart_policy: Option<Text>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+struct ResizePolicy {
+    resource_name: Text,
+    restart_policy: Text,
+}
+
+impl Container {
+    /// Whether resizing `resource` in place restarts the container.
+    pub fn restarts_on_resize(&self, resource: Resource) -> bool {
+        let restarts = |policy: &ResizePolicy| &*policy.restart_policy == "RestartContainer";
+        self.resize_policy.iter().any(|policy| &*policy.resource_name == resource.name() && restarts(policy))
+    }
+
+    /// Whether this init container keeps running beside the main ones.
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy.as_deref() == Some("Always")
+    }
+}

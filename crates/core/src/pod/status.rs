@@ -1,0 +1,157 @@
+//! What a kubelet reports about a pod.
+
+use super::Resources;
+use crate::object::Text;
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+use std::sync::Arc;
+
+/// The parts of a pod's `status` that rules read.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PodStatus {
+    /// Where it is in its life.
+    pub phase: Phase,
+    /// Why it is in that phase, such as `Evicted`.
+    pub reason: Option<Text>,
+    /// When the kubelet took it on.
+    pub start_time: Option<Timestamp>,
+    /// The generation that the kubelet has seen.
+    pub observed_generation: Option<i64>,
+    /// The conditions of a [`ConditionType`]; the others are not kept.
+    #[serde(deserialize_with = "known_conditions")]
+    pub conditions: Box<[PodCondition]>,
+    /// The main containers.
+    pub container_statuses: Arc<[ContainerStatus]>,
+    /// Init containers, sidecars among them.
+    pub init_container_statuses: Arc<[ContainerStatus]>,
+}
+
+impl PodStatus {
+    /// The condition of this type, whatever its status.
+    pub fn condition(&self, r#type: ConditionType) -> Option<&PodCondition> {
+        self.conditions.iter().find(|condition| condition.r#type == r#type)
+    }
+
+    /// The condition of this type, if its status is `True`.
+    pub fn holding(&self, r#type: ConditionType) -> Option<&PodCondition> {
+        self.condition(r#type).filter(|condition| condition.holds)
+    }
+
+    /// The status of a container, main or init, by name.
+    pub fn container(&self, name: &str) -> Option<&ContainerStatus> {
+        self.container_statuses.iter().chain(&*self.init_container_statuses).find(|status| &*status.name == name)
+    }
+}
+
+/// A pod's `status.phase`.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
+pub enum Phase {
+    /// Not all containers have started.
+    Pending,
+    /// On a node, with its containers started.
+    Running,
+    /// All containers ended well.
+    Succeeded,
+    /// All containers ended, and one badly.
+    Failed,
+    /// Absent, or not reported.
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+/// The pod conditions that rules read.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum ConditionType {
+    /// The pod serves.
+    Ready,
+    /// The kubelet has not granted a resize; the reason is `Deferred` or `Infeasible`.
+    PodResizePending,
+    /// The kubelet is applying a resize; the reason, if any, is `Error`.
+    PodResizeInProgress,
+    /// Any other type.
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+/// One entry of a pod's `status.conditions`.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PodCondition {
+    /// What it is about.
+    pub r#type: ConditionType,
+    /// Whether its status is `True`.
+    #[serde(rename = "status", deserialize_with = "is_true")]
+    pub holds: bool,
+    /// Why, in one word.
+    pub reason: Option<Text>,
+    /// Why, in the kubelet's words.
+    pub message: Option<Text>,
+    /// When its status last changed.
+    pub last_transition_time: Option<Timestamp>,
+    /// The pod's generation that it was judged on.
+    pub observed_generation: Option<i64>,
+}
+
+/// One entry of a pod's `status.containerStatuses`.
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ContainerStatus {
+    /// The container's name.
+    pub name: Text,
+    /// How often it was restarted.
+    pub restart_count: i32,
+    /// The values in force. Absent on a node that cannot resize.
+    pub resources: Option<Resources>,
+    /// Its present run.
+    pub state: ContainerState,
+    /// The run before.
+    pub last_state: ContainerState,
+}
+
+/// One run of a container. It leaves out when a running container started, so that equal replicas compare equal.
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ContainerState {
+    /// Whether it is running.
+    #[serde(deserialize_with = "is_present")]
+    pub running: bool,
+    /// How it ended, if it has.
+    pub terminated: Option<Box<Terminated>>,
+}
+
+/// How a container ended.
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Terminated {
+    /// Such as `OOMKilled`; empty if none is given.
+    pub reason: Text,
+    /// The exit code, if given.
+    pub exit_code: Option<i32>,
+    /// When it started.
+    pub started_at: Option<Timestamp>,
+    /// When it ended.
+    pub finished_at: Option<Timestamp>,
+}
+
+fn known_conditions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Box<[PodCondition]>, D::Error> {
+    let all = Vec::<PodCondition>::deserialize(deserializer)?;
+    Ok(all.iter().filter(|condition| condition.r#type != ConditionType::Other).cloned().collect())
+}
+
+fn is_true<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    Ok(String::deserialize(deserializer)? == "True")
+}
+
+fn is_present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    Ok(Option::<IgnoredAny>::deserialize(deserializer)?.is_some())
+}

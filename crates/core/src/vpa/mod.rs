@@ -1,0 +1,1 @@
+//! When and how a pod is brought to its VPA recommendation.
