@@ -1,0 +1,3 @@
+//! Adds and removes nodes by measured usage.
+
+pub mod provider;

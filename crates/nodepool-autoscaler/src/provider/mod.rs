@@ -1,0 +1,129 @@
+//! The clouds that machines run in, behind one trait.
+//!
+//! A provider serves one pool and keeps no state of its own: all that it needs after a restart is on the VMs.
+//! Every call can be repeated, "already so" is success, and a VM without the pool's tags is never listed.
+
+mod error;
+mod secret;
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+
+pub use error::{Error, ErrorKind, Result};
+pub use secret::{Secret, UserData};
+
+/// The VMs of one pool. Each call ends within 30 seconds, and its error is safe to show.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    fn capabilities(&self) -> Capabilities;
+
+    /// Every VM of the pool, or an error: never a part of them.
+    ///
+    /// `known` is the pool's machines, oldest first. Only a provider that cannot name a VM at launch reads it.
+    async fn list(&self, known: &[Known<'_>]) -> Result<Vec<Vm>>;
+
+    /// Creates the VM, unless the token has done so already, and takes the next step for one that is
+    /// [`unfinished`](Vm::unfinished). Returns the provider ID if it is known yet.
+    async fn launch(&self, launch: &Launch<'_>) -> Result<Option<String>>;
+
+    async fn start(&self, vm: &Vm) -> Result<()>;
+
+    async fn stop(&self, vm: &Vm) -> Result<()>;
+
+    /// To be repeated for as long as the VM is listed and not [`Terminated`](State::Terminated): a disk can be
+    /// deleted only after its VM, which stays [`Terminating`](State::Terminating) until then.
+    async fn terminate(&self, vm: &Vm, disk: DiskFate) -> Result<()>;
+
+    /// Changes the data disk. A size that is not above the present one is left as it is.
+    async fn modify_disk(&self, vm: &Vm, change: DiskChange) -> Result<()>;
+
+    /// Gives the VM and its disks the pool's tags, and takes off those that the pool no longer has.
+    /// Sends nothing if the VM is up to date.
+    async fn set_tags(&self, vm: &Vm) -> Result<()>;
+
+    /// Why removing a VM now could remove another in its place, if it could.
+    async fn busy(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+}
+
+/// What a provider can do beyond launching and terminating.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Capabilities {
+    pub stop: bool,
+    pub data_disks: bool,
+    pub tags: bool,
+}
+
+/// A machine in the pool's status.
+#[derive(Clone, Copy, Debug)]
+pub struct Known<'a> {
+    pub name: &'a str,
+    pub provider_id: Option<&'a str>,
+    pub launching: bool,
+}
+
+/// A VM to create. The rest of it comes from the pool's `infrastructure`.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch<'a> {
+    pub machine: &'a str,
+    /// The same for every attempt at this machine, and for no other.
+    pub token: &'a str,
+    /// All that the node registers with, the pool and machine labels included.
+    pub labels: &'a BTreeMap<String, String>,
+    /// With its placeholders filled in.
+    pub user_data: Option<&'a UserData>,
+}
+
+/// A VM as last listed.
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+pub struct Vm {
+    /// The machine that it was launched as. Two VMs can bear one name.
+    pub machine: String,
+    /// The provider's own name for it.
+    pub id: String,
+    /// What its Node has as `spec.providerID`. It may come late.
+    pub provider_id: Option<String>,
+    pub state: State,
+    /// Its data disk is still to be created or attached: [`Provider::launch`] must be called again.
+    pub unfinished: bool,
+    pub data_disk: Option<Disk>,
+    pub tags: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum State {
+    /// Booting, for the first time or after a start.
+    #[default]
+    Pending,
+    Running,
+    Stopping,
+    Stopped,
+    Terminating,
+    /// Some providers list such a VM for hours, others not at all.
+    Terminated,
+}
+
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+pub struct Disk {
+    pub id: String,
+    pub size_gib: i64,
+    pub iops: Option<i32>,
+    pub throughput_mibps: Option<i32>,
+    pub vpus_per_gb: Option<i32>,
+    pub modifying: bool,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct DiskChange {
+    pub size_gib: i64,
+    pub vpus_per_gb: Option<i32>,
+}
+
+/// What becomes of the data disk of a VM that is terminated.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum DiskFate {
+    Retain,
+    Delete,
+}

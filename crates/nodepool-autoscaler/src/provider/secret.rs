@@ -1,0 +1,56 @@
+//! Values that must never be shown. Neither type prints its content.
+
+use std::{collections::BTreeMap, fmt};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Deserializer};
+
+use super::{ErrorKind, Result};
+
+/// The data of a Kubernetes Secret. It deserializes from the whole object.
+#[derive(Clone, Default, Eq, PartialEq)]
+pub struct Secret(BTreeMap<String, Vec<u8>>);
+
+/// What a VM runs at its first boot, which usually holds a join token.
+#[derive(Clone, Eq, PartialEq)]
+pub struct UserData(pub String);
+
+impl Secret {
+    /// The value of a key, which must be text.
+    pub fn text(&self, key: &str) -> Result<Option<&str>> {
+        let text = self.0.get(key).map(|value| str::from_utf8(value)).transpose();
+        text.map_err(|_| ErrorKind::Invalid.because(format!("the Secret's key {key} is not UTF-8 text")))
+    }
+}
+
+impl<K: Into<String>, V: Into<Vec<u8>>> FromIterator<(K, V)> for Secret {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Object {
+            data: Option<BTreeMap<String, String>>,
+        }
+        let decode = |(key, value): (String, String)| match BASE64_STANDARD.decode(value) {
+            Ok(value) => Ok((key, value)),
+            Err(_) => Err(serde::de::Error::custom(format!("the key {key} is not base64"))),
+        };
+        Object::deserialize(deserializer)?.data.unwrap_or_default().into_iter().map(decode).collect()
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+impl fmt::Debug for UserData {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "UserData({} bytes)", self.0.len())
+    }
+}
