@@ -1,1 +1,36 @@
-//! I/O.
+//! The I/O that every trimtab controller needs. The rules are in `trimtab-core`.
+//!
+//! A controller parses its flags with [`cli`], starts an [`App`], feeds [`Cache`]s from watches whose changes push
+//! keys onto a [`Queue`], and hands that queue to [`App::run`] with a function that decides and writes. Its
+//! `explain` command gets the same objects from [`explain`].
+
+pub mod api;
+pub mod app;
+pub mod cache;
+pub mod cli;
+pub mod events;
+pub mod explain;
+pub mod health;
+pub mod lease;
+pub mod listener;
+pub mod metrics;
+pub mod queue;
+pub mod webhook;
+
+mod backoff;
+mod logging;
+
+pub use api::{Api, ApiError, Patch, Query, Versioned};
+pub use app::{App, Settings, main};
+pub use backoff::Backoff;
+pub use cache::Cache;
+pub use events::{Event, Events};
+pub use metrics::Metrics;
+pub use queue::{Queue, Workers};
+
+use std::sync::{Mutex, MutexGuard};
+
+/// Locks `mutex`. Any panic ends the process, so a poisoned lock has nobody left to warn.
+pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,214 @@
+//! Requests to the API server, for objects of any kind.
+//!
+//! Every request has a time limit and is sent once: whether to try again is the caller's decision. Reads are
+//! consistent, never served from a stale copy.
+
+mod connect;
+mod error;
+mod patch;
+mod query;
+mod rate;
+mod raw;
+
+pub use connect::config;
+pub use error::{ApiError, DecodeError};
+pub use patch::Patch;
+pub use query::Query;
+pub use rate::Rate;
+pub use raw::{Raw, Versioned, decode_value};
+
+use crate::Metrics;
+use crate::cli::CommonFlags;
+use kube::Resource;
+use kube::api::{ApiResource, DeleteParams, GetParams, ListParams, PatchParams, PostParams, Preconditions};
+use kube::core::{GroupVersionKind, ObjectList, Request};
+use rate::Limiter;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+use std::sync::Arc;
+use std::time::Duration;
+use trimtab_core::object::{Key, Kind, Text};
+
+/// Larger pages raise peak memory and save no time.
+pub(crate) const PAGE_SIZE: u32 = 100;
+pub(crate) const REQUEST_TIME: Duration = Duration::from_secs(30);
+
+/// A connection to one cluster. Clones share it.
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    manager: Text,
+    limiter: Option<Arc<Limiter>>,
+}
+
+impl Api {
+    /// Connects to the cluster that the flags name, for a command that serves no metrics.
+    pub async fn connect(flags: &CommonFlags, manager: &str) -> anyhow::Result<Self> {
+        Self::new(config(flags).await?, manager, &Metrics::default())
+    }
+
+    /// Writes are made under the field manager `manager`.
+    pub fn new(config: kube::Config, manager: &str, metrics: &Metrics) -> anyhow::Result<Self> {
+        let agent = format!("{manager}/{}", env!("CARGO_PKG_VERSION"));
+        Ok(Self { client: connect::client(config, &agent, metrics)?, manager: manager.into(), limiter: None })
+    }
+
+    /// The same connection with a request limit of its own, or with none.
+    #[must_use]
+    pub fn limited_to(&self, rate: Option<Rate>) -> Self {
+        Self { limiter: rate.map(|rate| Arc::new(Limiter::new(rate))), ..self.clone() }
+    }
+
+    /// The pod's own namespace or, outside a cluster, that of the kubeconfig's context.
+    pub fn own_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// Reads one object; `None` if it, or its kind, does not exist.
+    pub async fn get<T: DeserializeOwned>(&self, kind: &Kind, key: &Key) -> Result<Option<Versioned<T>>, ApiError> {
+        self.find(endpoint(kind, &key.namespace).get(&key.name, &GetParams::default())?).await
+    }
+
+    /// Reads a subresource, such as `scale`; `None` if there is no such thing.
+    pub async fn get_subresource<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        key: &Key,
+        subresource: &str,
+    ) -> Result<Option<Versioned<T>>, ApiError> {
+        self.find(endpoint(kind, &key.namespace).get_subresource(subresource, &key.name)?).await
+    }
+
+    /// Reads any path, such as `/version`.
+    pub async fn get_path<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        self.send(http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?).await
+    }
+
+    /// Lists objects, and fails if one of them cannot be decoded.
+    pub async fn list<T: DeserializeOwned>(&self, query: &Query) -> Result<Vec<Versioned<T>>, ApiError> {
+        let mut objects = Vec::new();
+        self.for_each(query, |raw| objects.push(raw.versioned())).await?;
+        Ok(objects.into_iter().collect::<Result<_, _>>()?)
+    }
+
+    /// Lists objects a page at a time, so that only what `visit` keeps stays in memory.
+    pub async fn for_each(&self, query: &Query, mut visit: impl FnMut(Raw)) -> Result<(), ApiError> {
+        let endpoint = endpoint(&query.kind, query.namespace.as_deref().unwrap_or_default());
+        let mut params = ListParams {
+            label_selector: query.labels.clone(),
+            field_selector: query.field_selector(),
+            limit: Some(PAGE_SIZE),
+            ..ListParams::default()
+        };
+        loop {
+            let page: ObjectList<Raw> = self.send(endpoint.list(&params)?).await?;
+            page.items.into_iter().for_each(&mut visit);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Creates an object; `namespace` is ignored for a cluster-wide kind.
+    pub async fn create(&self, kind: &Kind, namespace: &str, object: &Value) -> Result<Raw, ApiError> {
+        self.send(endpoint(kind, namespace).create(&self.post_params(), object.to_string().into_bytes())?).await
+    }
+
+    /// Replaces an object, if it still has the `resourceVersion` that `object` holds.
+    pub async fn replace(&self, kind: &Kind, key: &Key, object: &Value) -> Result<Raw, ApiError> {
+        let body = object.to_string().into_bytes();
+        self.send(endpoint(kind, &key.namespace).replace(&key.name, &self.post_params(), body)?).await
+    }
+
+    /// Patches an object and returns it as stored.
+    pub async fn patch(&self, kind: &Kind, key: &Key, patch: Patch) -> Result<Raw, ApiError> {
+        let params = PatchParams {
+            field_manager: Some(patch.manager.unwrap_or_else(|| self.manager.to_string())),
+            force: matches!(patch.body, kube::api::Patch::Apply(_)),
+            dry_run: patch.dry_run,
+            ..PatchParams::default()
+        };
+        let endpoint = endpoint(kind, &key.namespace);
+        let request = match patch.subresource {
+            Some(subresource) => endpoint.patch_subresource(subresource, &key.name, &params, &patch.body)?,
+            None => endpoint.patch(&key.name, &params, &patch.body)?,
+        };
+        self.send(request).await
+    }
+
+    /// Deletes the object with this uid, if it still has `version` where one is given.
+    pub async fn delete(&self, kind: &Kind, key: &Key, uid: &str, version: Option<&str>) -> Result<(), ApiError> {
+        let preconditions = Preconditions { uid: Some(uid.to_owned()), resource_version: version.map(str::to_owned) };
+        let params = DeleteParams::default().preconditions(preconditions);
+        self.send::<IgnoredAny>(endpoint(kind, &key.namespace).delete(&key.name, &params)?).await.map(drop)
+    }
+
+    /// Evicts the pod with this uid, so that a StatefulSet's new pod of the same name is safe.
+    pub async fn evict(&self, pod: &Key, uid: &str) -> Result<(), ApiError> {
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"namespace": pod.namespace, "name": pod.name},
+            "deleteOptions": {"preconditions": {"uid": uid}},
+        });
+        let body = eviction.to_string().into_bytes();
+        let request = endpoint(&Kind::POD, &pod.namespace).create_subresource(
+            "eviction",
+            &pod.name,
+            &self.post_params(),
+            body,
+        )?;
+        self.send::<IgnoredAny>(request).await.map(drop)
+    }
+
+    /// Sends any request, within the rate and time limits.
+    pub async fn send<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, ApiError> {
+        Ok(serde_json::from_str(&self.send_for_text(request).await?).map_err(kube::Error::SerdeError)?)
+    }
+
+    async fn send_for_text(&self, request: http::Request<Vec<u8>>) -> Result<String, ApiError> {
+        if let Some(limiter) = &self.limiter {
+            limiter.wait().await;
+        }
+        Ok(tokio::time::timeout(REQUEST_TIME, self.client.request_text(request))
+            .await
+            .map_err(|_| ApiError::Timeout)??)
+    }
+
+    async fn find<T: DeserializeOwned>(
+        &self,
+        request: http::Request<Vec<u8>>,
+    ) -> Result<Option<Versioned<T>>, ApiError> {
+        match self.send::<Raw>(request).await {
+            Ok(raw) => Ok(Some(raw.versioned()?)),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// kube's own handle on the objects of a query, for its watcher.
+    pub(crate) fn watchable(&self, query: &Query) -> kube::Api<Raw> {
+        let (client, resource) = (self.client.clone(), resource(&query.kind));
+        match &query.namespace {
+            Some(namespace) => kube::Api::namespaced_with(client, namespace, &resource),
+            None => kube::Api::all_with(client, &resource),
+        }
+    }
+
+    fn post_params(&self) -> PostParams {
+        PostParams { field_manager: Some(self.manager.to_string()), dry_run: false }
+    }
+}
+
+fn endpoint(kind: &Kind, namespace: &str) -> Request {
+    Request::new(Raw::url_path(
+        &resource(kind),
+        Some(namespace).filter(|namespace| kind.namespaced && !namespace.is_empty()),
+    ))
+}
+
+fn resource(kind: &Kind) -> ApiResource {
+    let version = kind.api_version.rsplit('/').next().unwrap_or_default();
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(kind.group(), version, &kind.name), &kind.plural)
+}

@@ -1,0 +1,67 @@
+//! A change to one object.
+
+use serde_json::Value;
+
+/// A patch, and how to send it.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Patch {
+    pub(super) body: kube::api::Patch<Value>,
+    pub(super) subresource: Option<&'static str>,
+    pub(super) manager: Option<String>,
+    pub(super) dry_run: bool,
+}
+
+impl Patch {
+    /// A JSON merge patch: `null` removes a key, and a list is replaced whole.
+    pub fn merge(body: Value) -> Self {
+        Self::new(kube::api::Patch::Merge(body))
+    }
+
+    /// A strategic merge patch, which merges lists such as `containers` by name. Built-in kinds only.
+    pub fn strategic(body: Value) -> Self {
+        Self::new(kube::api::Patch::Strategic(body))
+    }
+
+    /// A server-side apply that takes over any field in conflict.
+    pub fn apply(body: Value) -> Self {
+        Self::new(kube::api::Patch::Apply(body))
+    }
+
+    fn new(body: kube::api::Patch<Value>) -> Self {
+        Self { body, subresource: None, manager: None, dry_run: false }
+    }
+
+    /// Fails with a conflict unless the object still has this `resourceVersion`.
+    pub fn if_version(self, version: &str) -> Self {
+        self.require("resourceVersion", version)
+    }
+
+    /// Fails unless the object is still the one with this uid, and not a new one of the same name.
+    pub fn if_uid(self, uid: &str) -> Self {
+        self.require("uid", uid)
+    }
+
+    /// Sends it to a subresource, such as `status` or `resize`.
+    pub fn to(self, subresource: &'static str) -> Self {
+        Self { subresource: Some(subresource), ..self }
+    }
+
+    /// Sends it under another field manager than the controller's own.
+    pub fn by(self, manager: impl Into<String>) -> Self {
+        Self { manager: Some(manager.into()), ..self }
+    }
+
+    /// Has the API server check it, admission included, and store nothing.
+    pub fn dry_run(self) -> Self {
+        Self { dry_run: true, ..self }
+    }
+
+    fn require(mut self, field: &str, value: &str) -> Self {
+        use kube::api::Patch::{Apply, Merge, Strategic};
+        if let Apply(body) | Merge(body) | Strategic(body) = &mut self.body {
+            body["metadata"][field] = value.into();
+        }
+        self
+    }
+}

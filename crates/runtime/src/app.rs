@@ -1,0 +1,276 @@
+//! The life of a controller's process: start, sync, lead, reconcile, stop.
+//!
+//! Nothing is reconciled before every cache has synced and the Lease is held. A background task that ends, a panic
+//! or a lost Lease ends the process. On SIGTERM, work in progress ends and then the Lease is released.
+
+use crate::api::{self, Rate};
+use crate::cache::{self, Change};
+use crate::cli::CommonFlags;
+use crate::health::Health;
+use crate::lease::{Elector, LeaseSettings};
+use crate::listener::{self, Limits, ListenAddr};
+use crate::queue::Reconciled;
+use crate::{Api, Cache, Events, Metrics, Queue, Workers, logging};
+use anyhow::{anyhow, bail};
+use axum::Router;
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use serde::de::DeserializeOwned;
+use std::fmt::Display;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+/// Work that has not moved for this long fails the liveness probe.
+const STALL_LIMIT: Duration = Duration::from_mins(5);
+/// These three fit into a pod's default grace period of 30 s.
+const DRAIN_TIME: Duration = Duration::from_secs(15);
+const RELEASE_TIME: Duration = Duration::from_secs(5);
+const FLUSH_TIME: Duration = Duration::from_secs(5);
+
+/// Runs a binary's `program` on one thread, with logs and TLS set up, and reports its error.
+pub fn main(flags: &CommonFlags, program: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
+    logging::start(flags);
+    rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report_panic(panic);
+        std::process::exit(101);
+    }));
+    let result =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
+            let result = runtime.block_on(program);
+            runtime.shutdown_background();
+            result
+        });
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// What differs between controllers.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The binary's name.
+    pub name: &'static str,
+    /// The source of its Events.
+    pub component: &'static str,
+    pub field_manager: String,
+    pub lease: LeaseSettings,
+    pub rate: Option<Rate>,
+    /// Whether Events are written under `--dry-run` too.
+    pub events_in_dry_run: bool,
+    /// A second path for liveness, on the metrics listener.
+    pub liveness_alias: Option<&'static str>,
+}
+
+impl Settings {
+    pub fn new(name: &'static str) -> Self {
+        Self {
+            name,
+            component: name,
+            field_manager: format!("trimtab-{name}"),
+            lease: LeaseSettings::named(name),
+            rate: None,
+            events_in_dry_run: false,
+            liveness_alias: None,
+        }
+    }
+}
+
+/// A running controller.
+pub struct App {
+    pub api: Api,
+    pub events: Events,
+    pub metrics: Metrics,
+    pub health: Health,
+    tasks: JoinSet<anyhow::Error>,
+    /// One for each cache; resolves once nothing needs to wait for it.
+    syncs: Vec<BoxFuture<'static, ()>>,
+    elector: Option<Elector>,
+    started: Arc<AtomicBool>,
+    leading: Arc<AtomicBool>,
+    stop: Shared<BoxFuture<'static, ()>>,
+}
+
+impl App {
+    /// Connects, and starts serving health and metrics.
+    pub async fn start(flags: &CommonFlags, settings: Settings) -> anyhow::Result<Self> {
+        let Settings { name, component, .. } = settings;
+        let version = env!("CARGO_PKG_VERSION");
+        tracing::info!(version, dry_run = flags.dry_run, "starting {name}");
+        let metrics = Metrics::default();
+        let api = Api::new(api::config(flags).await?, &settings.field_manager, &metrics)?;
+        let mut app = Self {
+            // Events have a limit of their own, so that a backlog of them delays no write.
+            events: Events::start(
+                (!flags.dry_run || settings.events_in_dry_run).then(|| api.limited_to(settings.rate)),
+                component,
+            ),
+            // A dry run must not take the Lease from the instance that does the work.
+            elector: (flags.leader_elect && !flags.dry_run).then(|| Elector::new(&api, settings.lease)).transpose()?,
+            api: api.limited_to(settings.rate),
+            metrics,
+            health: Health::default(),
+            tasks: JoinSet::new(),
+            syncs: Vec::new(),
+            started: Arc::default(),
+            leading: Arc::default(),
+            stop: stop_signal()?.shared(),
+        };
+
+        let (started, leading) = (app.started.clone(), app.leading.clone());
+        app.health.ready.add(move || (!started.load(Ordering::Relaxed)).then(|| "starting".to_owned()));
+        app.metrics.gauges(move |gauges| {
+            gauges.gauge("trimtab_build_info", "Always 1.").add([("controller", name), ("version", version)], 1);
+            gauges.gauge("trimtab_leader", "1 on the replica that acts.").add([], leading.load(Ordering::Relaxed));
+        });
+
+        let mut metrics_routes = Router::new().route("/metrics", app.metrics.route());
+        if let Some(path) = settings.liveness_alias {
+            metrics_routes = metrics_routes.route(path, app.health.live.route());
+        }
+        if flags.health_addr == flags.metrics_addr {
+            app.serve(flags.health_addr, "health and metrics", app.health.router().merge(metrics_routes)).await?;
+        } else {
+            app.serve(flags.health_addr, "health", app.health.router()).await?;
+            app.serve(flags.metrics_addr, "metrics", metrics_routes).await?;
+        }
+        Ok(app)
+    }
+
+    /// Starts a task that must run for as long as the process does, on a standby too.
+    pub fn spawn<T>(
+        &mut self,
+        name: impl Display + Send + 'static,
+        task: impl Future<Output = anyhow::Result<T>> + Send + 'static,
+    ) {
+        self.tasks.spawn(async move {
+            match task.await {
+                Ok(_) => anyhow!("{name} stopped"),
+                Err(error) => error.context(format!("{name} failed")),
+            }
+        });
+    }
+
+    /// Keeps `cache` up to date, and holds readiness and reconciling back until it has synced.
+    ///
+    /// Each object is decoded as `W` and passed to `slim`, which drops what no rule reads, shares what repeats
+    /// (see [`cache::Pools`]), or leaves the object out. `Some` keeps it as it is.
+    pub fn watch<W: DeserializeOwned + 'static, T: PartialEq + Send + Sync + 'static>(
+        &mut self,
+        cache: &Cache<T>,
+        slim: impl FnMut(W) -> Option<T> + Send + 'static,
+        on_change: impl Fn(&Change<T>) + Send + Sync + 'static,
+    ) {
+        self.spawn("a watch", cache::watch(self.api.clone(), cache.clone(), slim, on_change).map(Ok));
+        let (probed, awaited) = (cache.clone(), cache.clone());
+        self.health.ready.add(move || probed.awaited().map(|query| format!("waiting for {query}")));
+        self.syncs.push(Box::pin(async move {
+            awaited.state_changes().wait_for(|()| awaited.awaited().is_none()).await.ok();
+        }));
+    }
+
+    /// Resolves once every cache watched so far has synced; `false` if the process was told to stop first.
+    pub async fn synced(&mut self) -> anyhow::Result<bool> {
+        let syncs = futures::future::join_all(std::mem::take(&mut self.syncs));
+        Ok(self.until_stopped(syncs).await?.is_some())
+    }
+
+    /// Reconciles the keys of `queue` while this process leads, until it is told to stop.
+    pub async fn run<K>(
+        mut self,
+        queue: Queue<K>,
+        workers: Workers,
+        reconcile: impl AsyncFn(K) -> Reconciled,
+    ) -> anyhow::Result<()>
+    where
+        K: Clone + Display + Ord + Send + 'static,
+    {
+        let probed = queue.clone();
+        self.health.live.add(move || (probed.stalled_for() > STALL_LIMIT).then(|| "work has stalled".to_owned()));
+        self.started.store(true, Ordering::Relaxed);
+        if !self.synced().await? {
+            return Ok(());
+        }
+        tracing::info!("caches have synced");
+
+        let mut elector = self.elector.take();
+        let elected = match &mut elector {
+            Some(elector) => self.until_stopped(elector.acquire()).await?.is_some(),
+            None => true,
+        };
+        if elected {
+            self.leading.store(true, Ordering::Relaxed);
+            let lost = async {
+                match &mut elector {
+                    Some(elector) => elector.hold().await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                biased;
+                error = lost => return Err(error),
+                error = first_failure(&mut self.tasks) => return Err(error),
+                () = queue.work(workers, &self.metrics, reconcile, self.stop.clone()) => {}
+                // A request may still be on its way, so the Lease is left to expire.
+                () = self.stop.clone().then(|()| sleep(DRAIN_TIME)) => bail!("work in progress did not end in time"),
+            }
+        }
+        if let Some(elector) = elector
+            && !matches!(timeout(RELEASE_TIME, elector.release()).await, Ok(Ok(())))
+        {
+            tracing::warn!("could not release the Lease; a standby takes over when it expires");
+        }
+        timeout(FLUSH_TIME, self.events.flush()).await.ok();
+        Ok(())
+    }
+
+    /// Keeps the background tasks running until the process is told to stop, for a mode that reconciles nothing.
+    pub async fn idle(mut self) -> anyhow::Result<()> {
+        self.started.store(true, Ordering::Relaxed);
+        self.until_stopped(std::future::pending::<()>()).await.map(drop)
+    }
+
+    async fn until_stopped<T>(&mut self, work: impl Future<Output = T>) -> anyhow::Result<Option<T>> {
+        tokio::select! {
+            biased;
+            error = first_failure(&mut self.tasks) => Err(error),
+            () = self.stop.clone() => Ok(None),
+            output = work => Ok(Some(output)),
+        }
+    }
+
+    async fn serve(&mut self, addr: ListenAddr, purpose: &'static str, router: Router) -> anyhow::Result<()> {
+        if let Some(socket) = addr.bind(purpose).await? {
+            self.spawn(purpose, listener::serve(socket, router, Limits::default()).map(Ok));
+        }
+        Ok(())
+    }
+}
+
+async fn first_failure(tasks: &mut JoinSet<anyhow::Error>) -> anyhow::Error {
+    match tasks.join_next().await {
+        Some(ended) => ended.unwrap_or_else(Into::into),
+        None => std::future::pending().await,
+    }
+}
+
+fn stop_signal() -> std::io::Result<BoxFuture<'static, ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(Box::pin(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+    }))
+}

@@ -1,0 +1,141 @@
+//! Small copies of the cluster's objects, kept up to date by watches.
+//!
+//! A cache holds a type of the controller's choosing with only the fields that rules read, and reports a change only
+//! when one of those differs. Readers never see half a list.
+
+mod feed;
+mod pool;
+mod rows;
+mod watch;
+
+pub use pool::{Handle, Pool, Pools};
+pub(crate) use watch::watch;
+
+use crate::api::DecodeError;
+use crate::{Query, Versioned, lock};
+use rows::{Row, Rows};
+use std::sync::{Arc, Mutex};
+use tokio::sync::Notify;
+use trimtab_core::object::Key;
+
+/// What a cache knows, from least to most.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum State {
+    /// The first list is not complete.
+    Syncing,
+    /// RBAC forbids the kind, so its objects are unknown.
+    Forbidden,
+    /// The API does not serve the kind, so it has no objects.
+    Missing,
+    Synced,
+}
+
+/// An object appeared, went, or changed in a field that the cache holds. A side that is unreadable is `None`.
+pub struct Change<T> {
+    pub key: Key,
+    pub old: Option<Arc<T>>,
+    pub new: Option<Arc<T>>,
+}
+
+impl<T> Change<T> {
+    /// The object before and after, as far as each exists.
+    pub fn sides(&self) -> impl Iterator<Item = &T> {
+        self.old.iter().chain(&self.new).map(|object| &**object)
+    }
+}
+
+/// The objects of one or more queries. Clones share them; [`crate::App::watch`] fills them in.
+pub struct Cache<T>(Arc<Shared<T>>);
+
+struct Shared<T> {
+    parts: Vec<Part<T>>,
+    state_changes: tokio::sync::watch::Sender<()>,
+}
+
+/// One query's share of a cache.
+struct Part<T> {
+    query: Query,
+    state: Mutex<State>,
+    rows: Mutex<Rows<T>>,
+    retry: Notify,
+}
+
+impl<T> Clone for Cache<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Cache<T> {
+    pub fn new(query: Query) -> Self {
+        Self::over([query])
+    }
+
+    /// One cache over queries that share no object, such as one for each of several namespaces.
+    pub fn over(queries: impl IntoIterator<Item = Query>) -> Self {
+        let part =
+            |query| Part { query, state: Mutex::new(State::Syncing), rows: Mutex::default(), retry: Notify::new() };
+        Self(Arc::new(Shared {
+            parts: queries.into_iter().map(part).collect(),
+            state_changes: tokio::sync::watch::Sender::new(()),
+        }))
+    }
+
+    /// The object, unless it is absent or [unreadable](Self::lookup).
+    pub fn get(&self, key: &Key) -> Option<Versioned<T>> {
+        self.lookup(key)?.ok()
+    }
+
+    /// The object, or why it cannot be decoded; `None` if it is absent.
+    pub fn lookup(&self, key: &Key) -> Option<Result<Versioned<T>, DecodeError>> {
+        self.0.parts.iter().find_map(|part| Some(lock(&part.rows).get(key)?.clone().map_err(|error| *error)))
+    }
+
+    /// The readable objects of one namespace, or of all, in the order of their keys within each query.
+    pub fn list<'a>(&self, namespace: impl Into<Option<&'a str>>) -> Vec<Versioned<T>> {
+        self.collect(namespace.into(), |_, row| row.as_ref().ok().cloned())
+    }
+
+    /// The keys in one namespace, or in all, those of unreadable objects included.
+    pub fn keys<'a>(&self, namespace: impl Into<Option<&'a str>>) -> Vec<Key> {
+        self.collect(namespace.into(), |key, _| Some(key))
+    }
+
+    /// The objects of one namespace, or of all, that exist but cannot be decoded.
+    pub fn unreadable<'a>(&self, namespace: impl Into<Option<&'a str>>) -> Vec<(Key, DecodeError)> {
+        self.collect(namespace.into(), |key, row| Some((key, (**row.as_ref().err()?).clone())))
+    }
+
+    /// The least that any of its queries knows.
+    pub fn state(&self) -> State {
+        self.0.parts.iter().map(|part| *lock(&part.state)).min().unwrap_or(State::Synced)
+    }
+
+    /// Wakes its holder whenever the state of one of the queries changes.
+    pub fn state_changes(&self) -> tokio::sync::watch::Receiver<()> {
+        self.0.state_changes.subscribe()
+    }
+
+    /// Cuts short the wait for a missing or forbidden kind, when there is reason to think that it has come.
+    pub fn retry_now(&self) {
+        self.0.parts.iter().for_each(|part| part.retry.notify_one());
+    }
+
+    /// The first query that must sync before anything is decided, and has not.
+    pub(crate) fn awaited(&self) -> Option<&Query> {
+        let awaited = |part: &&Part<T>| match *lock(&part.state) {
+            State::Syncing => true,
+            State::Forbidden | State::Missing => !part.query.optional,
+            State::Synced => false,
+        };
+        self.0.parts.iter().find(awaited).map(|part| &part.query)
+    }
+
+    fn collect<R>(&self, namespace: Option<&str>, pick: impl Fn(Key, &Row<T>) -> Option<R>) -> Vec<R> {
+        let mut picked = Vec::new();
+        for part in &self.0.parts {
+            picked.extend(lock(&part.rows).iter(namespace).filter_map(|(key, row)| pick(key, row)));
+        }
+        picked
+    }
+}

@@ -1,0 +1,76 @@
+//! The objects of one watch, by namespace and name.
+
+use super::Change;
+use crate::Versioned;
+use crate::api::DecodeError;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use trimtab_core::object::{Key, Text};
+
+/// An object that cannot be decoded keeps its row, because unknown is not the same as absent.
+pub(super) type Row<T> = Result<Versioned<T>, Box<DecodeError>>;
+
+pub(super) struct Rows<T>(BTreeMap<Text, BTreeMap<Text, Row<T>>>);
+
+impl<T> Default for Rows<T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<T> Rows<T> {
+    pub fn get(&self, key: &Key) -> Option<&Row<T>> {
+        self.0.get(&key.namespace)?.get(&key.name)
+    }
+
+    /// The rows of one namespace, or of all, in the order of their keys.
+    pub fn iter(&self, namespace: Option<&str>) -> impl Iterator<Item = (Key, &Row<T>)> {
+        use std::ops::Bound::{Included, Unbounded};
+        let bound = namespace.map_or(Unbounded, Included);
+        self.0.range::<str, _>((bound, bound)).flat_map(|(namespace, rows)| {
+            rows.iter().map(|(name, row)| (Key { namespace: namespace.clone(), name: name.clone() }, row))
+        })
+    }
+
+    /// Stores or removes a row, and returns the one before.
+    pub fn put(&mut self, key: &Key, row: Option<Row<T>>) -> Option<Row<T>> {
+        if let Some(row) = row {
+            return self.0.entry(key.namespace.clone()).or_default().insert(key.name.clone(), row);
+        }
+        let rows = self.0.get_mut(&key.namespace)?;
+        let old = rows.remove(&key.name);
+        if rows.is_empty() {
+            self.0.remove(&key.namespace);
+        }
+        old
+    }
+
+    /// What differs from `old`, deletions included: an object deleted while no watch ran has no event.
+    pub fn changes_since(&self, old: &Self) -> Vec<Change<T>> {
+        let present = self.iter(None).filter_map(|(key, row)| change(key.clone(), old.get(&key), Some(row)));
+        let gone = old.iter(None).filter(|(key, _)| self.get(key).is_none());
+        present.chain(gone.filter_map(|(key, row)| change(key, Some(row), None))).collect()
+    }
+}
+
+impl<T: PartialEq> Rows<T> {
+    /// Points `row` at the stored object if the two are equal. A relist then needs no second copy of the cache,
+    /// and a change is a different pointer.
+    pub fn reuse(&self, key: &Key, row: &mut Row<T>) {
+        if let (Some(Ok(old)), Ok(new)) = (self.get(key), row)
+            && old.object == new.object
+        {
+            new.object = old.object.clone();
+        }
+    }
+}
+
+pub(super) fn change<T>(key: Key, old: Option<&Row<T>>, new: Option<&Row<T>>) -> Option<Change<T>> {
+    let same = match (old, new) {
+        (Some(Ok(old)), Some(Ok(new))) => Arc::ptr_eq(&old.object, &new.object),
+        (Some(Err(old)), Some(Err(new))) => old == new,
+        (old, new) => old.is_none() && new.is_none(),
+    };
+    let object = |row: Option<&Row<T>>| Some(row?.as_ref().ok()?.object.clone());
+    (!same).then(|| Change { key, old: object(old), new: object(new) })
+}

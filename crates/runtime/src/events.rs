@@ -1,0 +1,242 @@
+//! Kubernetes Events, each also a log line.
+//!
+//! Publishing never waits and never fails: one background task sends them, and drops them when it falls far behind.
+
+use crate::{Api, ApiError, Patch, lock};
+use jiff::Timestamp;
+use serde_json::json;
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+use trimtab_core::condition::whole_seconds;
+use trimtab_core::object::{Key, Kind, Meta, Text};
+
+const BACKLOG: usize = 8192;
+const MESSAGE_BYTES: usize = 1024;
+/// An Event's name is its object's, cut to this, and a suffix.
+const NAME_BYTES: usize = 200;
+
+/// Something that happened to one object.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Event {
+    kind: Kind,
+    key: Key,
+    uid: Text,
+    warning: bool,
+    reason: String,
+    message: String,
+    quiet: Option<Quiet>,
+}
+
+/// How long an event is not repeated, and whether another message makes it a new event.
+#[derive(Clone, Copy, Debug)]
+struct Quiet {
+    time: Duration,
+    per_message: bool,
+}
+
+impl Event {
+    /// Something was changed, or a state was entered.
+    pub fn normal(kind: &Kind, object: &Meta, reason: impl Into<String>, message: impl Into<String>) -> Self {
+        let mut message = message.into();
+        message.truncate(message.floor_char_boundary(MESSAGE_BYTES));
+        Self {
+            kind: kind.clone(),
+            key: object.key(),
+            uid: object.uid.clone(),
+            warning: false,
+            reason: reason.into(),
+            message,
+            quiet: None,
+        }
+    }
+
+    /// A person should look.
+    pub fn warning(kind: &Kind, object: &Meta, reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { warning: true, ..Self::normal(kind, object, reason, message) }
+    }
+
+    /// Sends this message for this object at most once in `time`; a repeat raises the count of the same Event.
+    pub fn once_per(self, time: Duration) -> Self {
+        Self { quiet: Some(Quiet { time, per_message: true }), ..self }
+    }
+
+    /// As [`Self::once_per`], for this reason whatever the message. A repeat brings the message up to date.
+    pub fn reason_once_per(self, time: Duration) -> Self {
+        Self { quiet: Some(Quiet { time, per_message: false }), ..self }
+    }
+}
+
+/// Where events are published. Clones share it.
+#[derive(Clone)]
+pub struct Events {
+    outbox: mpsc::Sender<Job>,
+    history: Arc<Mutex<History>>,
+}
+
+enum Job {
+    Send(Box<Event>, Occurrence),
+    Flush(oneshot::Sender<()>),
+}
+
+impl Events {
+    /// Starts the task that sends events as `component`. With no `api` they are only logged.
+    pub fn start(api: Option<Api>, component: &'static str) -> Self {
+        let (outbox, mut jobs) = mpsc::channel(BACKLOG);
+        let history = Arc::<Mutex<History>>::default();
+        let events = Self { outbox, history: history.clone() };
+        tokio::spawn(async move {
+            while let Some(job) = jobs.recv().await {
+                match (job, &api) {
+                    (Job::Send(event, occurrence), Some(api)) => {
+                        if let Err(error) = send(api, component, &event, occurrence).await {
+                            tracing::debug!(object = %event.key, reason = event.reason, %error, "cannot write an Event");
+                            if !error.is_refusal() {
+                                lock(&history).forget(&event);
+                            }
+                        }
+                    }
+                    (Job::Send(..), None) => {}
+                    (Job::Flush(done), _) => drop(done),
+                }
+            }
+        });
+        events
+    }
+
+    pub fn publish(&self, event: Event) {
+        let Some(occurrence) = lock(&self.history).admit(&event, Instant::now()) else { return };
+        let Event { kind, key, reason, message, .. } = &event;
+        if event.warning {
+            tracing::warn!(%kind, object = %key, reason, "{message}");
+        } else {
+            tracing::info!(%kind, object = %key, reason, "{message}");
+        }
+        if self.outbox.try_send(Job::Send(Box::new(event), occurrence)).is_err() {
+            tracing::debug!("dropped an Event: too many are waiting");
+        }
+    }
+
+    /// Resolves once everything published so far has been tried.
+    pub async fn flush(&self) {
+        let (done, flushed) = oneshot::channel();
+        if self.outbox.send(Job::Flush(done)).await.is_ok() {
+            flushed.await.ok();
+        }
+    }
+}
+
+/// Which Event object an event goes into, and its count there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Occurrence {
+    id: u64,
+    count: u32,
+}
+
+/// The events that are in their quiet time, or were lately.
+#[derive(Default)]
+struct History {
+    hasher: RandomState,
+    sent: HashMap<u64, Sent>,
+    sweep_at: usize,
+}
+
+struct Sent {
+    occurrence: Occurrence,
+    at: Instant,
+    quiet: Duration,
+}
+
+impl History {
+    fn admit(&mut self, event: &Event, now: Instant) -> Option<Occurrence> {
+        let mut occurrence = Occurrence { id: fastrand::u64(..), count: 1 };
+        let Some(quiet) = event.quiet else { return Some(occurrence) };
+        let identity = self.identity(event);
+        if let Some(sent) = self.sent.get(&identity) {
+            if now - sent.at < quiet.time {
+                return None;
+            }
+            occurrence = Occurrence { count: sent.occurrence.count + 1, ..sent.occurrence };
+        } else if self.sent.len() >= self.sweep_at {
+            self.sent.retain(|_, sent| now - sent.at < sent.quiet.saturating_mul(2));
+            self.sweep_at = 2 * self.sent.len();
+        }
+        self.sent.insert(identity, Sent { occurrence, at: now, quiet: quiet.time });
+        Some(occurrence)
+    }
+
+    /// Lets an event that did not arrive be published again at once.
+    fn forget(&mut self, event: &Event) {
+        self.sent.remove(&self.identity(event));
+    }
+
+    fn identity(&self, event: &Event) -> u64 {
+        let message = event.quiet.is_some_and(|quiet| quiet.per_message).then_some(&event.message);
+        self.hasher.hash_one((&event.kind, &event.key, &event.uid, &event.reason, message))
+    }
+}
+
+async fn send(api: &Api, component: &str, event: &Event, Occurrence { id, count }: Occurrence) -> Result<(), ApiError> {
+    let Event { kind, key, uid, reason, message, .. } = event;
+    let prefix = key.name[..key.name.floor_char_boundary(NAME_BYTES)].trim_end_matches(['.', '-']);
+    let namespace = if kind.namespaced { &key.namespace } else { "default" };
+    let stored = Key::new(namespace, format!("{prefix}.{id:016x}"));
+    let now = whole_seconds(Timestamp::now());
+    if count > 1 {
+        let repeat = Patch::merge(json!({"count": count, "lastTimestamp": now, "message": message}));
+        match api.patch(&Kind::EVENT, &stored, repeat).await {
+            // The API server keeps an Event for an hour.
+            Err(error) if error.is_not_found() => {}
+            other => return other.map(drop),
+        }
+    }
+    let object = json!({
+        "metadata": {"name": stored.name},
+        "involvedObject": {"apiVersion": kind.api_version, "kind": kind.name, "namespace": key.namespace, "name": key.name, "uid": uid},
+        "type": if event.warning { "Warning" } else { "Normal" },
+        "reason": reason,
+        "message": message,
+        "source": {"component": component},
+        "reportingComponent": component,
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": count,
+    });
+    api.create(&Kind::EVENT, namespace, &object).await.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: Duration = Duration::from_hours(1);
+
+    fn event(message: &str) -> Event {
+        Event::warning(&Kind::POD, &Meta::default(), "Blocked", message)
+    }
+
+    #[test]
+    fn a_repeat_waits_and_then_counts_on_the_same_event() {
+        let (mut history, start) = (History::default(), Instant::now());
+        let first = history.admit(&event("a").once_per(HOUR), start).unwrap();
+        assert_eq!(history.admit(&event("a").once_per(HOUR), start + HOUR / 2), None);
+        assert_ne!(history.admit(&event("b").once_per(HOUR), start).unwrap().id, first.id);
+        assert_eq!(history.admit(&event("a").once_per(HOUR), start + HOUR), Some(Occurrence { count: 2, ..first }));
+    }
+
+    #[test]
+    fn a_reason_can_be_quiet_whatever_its_message() {
+        let (mut history, start) = (History::default(), Instant::now());
+        assert!(history.admit(&event("a").reason_once_per(HOUR), start).is_some());
+        assert!(history.admit(&event("b").reason_once_per(HOUR), start).is_none());
+    }
+
+    #[test]
+    fn a_long_message_is_cut_between_characters() {
+        assert_eq!(event(&"€".repeat(1000)).message, "€".repeat(341));
+    }
+}

@@ -1,0 +1,128 @@
+//! Input and output of `explain`, which answers "what would you do, and why?" and never writes.
+
+mod documents;
+mod files;
+mod object;
+mod output;
+
+pub use object::Object;
+pub use output::{Decision, print, printable, table};
+
+use crate::cli::CommonFlags;
+use crate::{Api, Query};
+use anyhow::Context;
+use clap::{Args, ValueEnum};
+use jiff::Timestamp;
+use std::path::PathBuf;
+use trimtab_core::object::Kind;
+
+#[derive(Args, Clone, Debug)]
+pub struct ExplainFlags {
+    /// Manifests to read in place of the cluster: a file, a folder, or - for standard input. Repeatable
+    #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-")]
+    pub files: Vec<PathBuf>,
+    /// Show only this namespace; objects that name none are in it
+    #[arg(short = 'n', long = "namespace", value_name = "NAMESPACE")]
+    pub only_namespace: Option<String>,
+    /// Decide as of this instant, such as 2026-03-09T07:00:00Z [default: now]
+    #[arg(long, value_name = "RFC3339", value_parser = instant)]
+    pub at: Option<Timestamp>,
+    /// A table for people, or JSON for programs
+    #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
+    pub output: Format,
+}
+
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+}
+
+impl ExplainFlags {
+    pub fn now(&self) -> Timestamp {
+        self.at.unwrap_or_else(Timestamp::now)
+    }
+
+    /// Whether objects come from the cluster rather than from files.
+    pub fn is_live(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    /// The objects of `kind` in the namespace that `-n` names, or in all.
+    pub fn query(&self, kind: Kind) -> Query {
+        Query::all(kind).within(self.only_namespace.as_deref())
+    }
+
+    /// Whether decisions in this namespace were asked for. Those on cluster-wide objects always are.
+    pub fn shows(&self, namespace: &str) -> bool {
+        namespace.is_empty() || self.only_namespace.as_deref().is_none_or(|only| only == namespace)
+    }
+
+    /// Passes objects to `visit` one at a time, so that only what it keeps stays in memory: everything in the
+    /// files or, with none given, what `queries` find in the cluster with the user's own rights.
+    pub async fn read(
+        &self,
+        common: &CommonFlags,
+        queries: &[Query],
+        mut visit: impl FnMut(Object) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        if self.is_live() {
+            return read_cluster(&Api::connect(common, "trimtab-explain").await?, queries, &mut visit).await;
+        }
+        let always = [Kind::NAMESPACE, Kind::NODE, Kind::CUSTOM_RESOURCE_DEFINITION];
+        let cluster_wide: Vec<_> =
+            queries.iter().map(|query| &query.kind).chain(&always).filter(|kind| !kind.namespaced).collect();
+        files::read(&self.files, &mut |mut object| {
+            let namespaced = !cluster_wide.iter().any(|kind| object.is(kind));
+            object.place(namespaced.then(|| self.only_namespace.as_deref().unwrap_or("default")));
+            visit(object)
+        })
+    }
+
+    /// Prints the decisions that `-n` selects: as JSON, or as the text that `render` makes of them.
+    pub fn print<D: serde::Serialize>(
+        &self,
+        mut decisions: Vec<Decision<D>>,
+        render: impl FnOnce(&[Decision<D>]) -> String,
+    ) -> anyhow::Result<()> {
+        decisions.retain(|decision| self.shows(&decision.namespace));
+        match self.output {
+            Format::Json => output::print_json(&decisions),
+            Format::Table if decisions.is_empty() => {
+                eprintln!("Nothing to decide: no object is of a kind that this controller acts on.");
+                Ok(())
+            }
+            Format::Table => print(&render(&decisions)),
+        }
+    }
+}
+
+/// Lists `queries`. A kind that is not installed has no objects, so that `explain` works before anything is.
+pub async fn read_cluster(
+    api: &Api,
+    queries: &[Query],
+    visit: &mut dyn FnMut(Object) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    for query in queries {
+        let mut visited = Ok(());
+        let listed = api.for_each(query, |raw| {
+            if visited.is_ok() {
+                visited = Object::listed(&query.kind, &raw).and_then(&mut *visit);
+            }
+        });
+        match listed.await {
+            Err(error) if error.is_not_found() => tracing::debug!("{} is not installed", query.kind),
+            Err(error) if error.is_forbidden() && query.optional => {
+                tracing::warn!("you may not list {query}; the controller could decide otherwise than shown");
+            }
+            listed => listed.with_context(|| format!("cannot list {query}"))?,
+        }
+        visited?;
+    }
+    Ok(())
+}
+
+fn instant(text: &str) -> Result<Timestamp, &'static str> {
+    text.trim().parse().map_err(|_| "write a date and time with its offset, such as 2026-03-09T07:00:00Z")
+}

@@ -1,0 +1,167 @@
+//! Which key is worked on next. Time is an argument.
+
+use crate::Backoff;
+use jiff::Timestamp;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// A sleep runs on the monotonic clock, which misses a step of the wall clock or a suspended machine.
+const WALL_CLOCK_CHECK: Duration = Duration::from_secs(30);
+
+/// A key is queued at most once, and never handed out while it is being worked on.
+pub(super) struct Agenda<K> {
+    ready: VecDeque<K>,
+    /// Keys in `ready`, and running keys that were pushed again.
+    queued: BTreeSet<K>,
+    running: BTreeSet<K>,
+    timers: Timers<Timestamp, K>,
+    retries: Timers<Instant, K>,
+    failures: BTreeMap<K, u32>,
+}
+
+impl<K: Clone + Ord> Agenda<K> {
+    pub fn new() -> Self {
+        Self {
+            ready: VecDeque::new(),
+            queued: BTreeSet::new(),
+            running: BTreeSet::new(),
+            timers: Timers::new(),
+            retries: Timers::new(),
+            failures: BTreeMap::new(),
+        }
+    }
+
+    pub fn push(&mut self, key: K) {
+        if self.queued.insert(key.clone()) && !self.running.contains(&key) {
+            self.ready.push_back(key);
+        }
+    }
+
+    /// Queues the keys whose time has come, and returns how long nothing else will.
+    pub fn advance(&mut self, wall: Timestamp, now: Instant) -> Duration {
+        while let Some(key) = self.timers.pop_due(wall).or_else(|| self.retries.pop_due(now)) {
+            self.push(key);
+        }
+        let timer = self.timers.next().map(|at| wall.duration_until(at).unsigned_abs());
+        let retry = self.retries.next().map(|at| at - now);
+        timer.into_iter().chain(retry).fold(WALL_CLOCK_CHECK, Duration::min)
+    }
+
+    pub fn start_next(&mut self) -> Option<K> {
+        let key = self.ready.pop_front()?;
+        self.queued.remove(&key);
+        self.retries.set(&key, None);
+        self.running.insert(key.clone());
+        Some(key)
+    }
+
+    pub fn succeed(&mut self, key: K, recheck_at: Option<Timestamp>) {
+        self.failures.remove(&key);
+        self.timers.set(&key, recheck_at);
+        self.finish(key);
+    }
+
+    /// The key's timer stays, so that a failure does not make it late for a boundary.
+    pub fn fail(&mut self, key: K, backoff: Backoff, now: Instant) {
+        let failures = self.failures.entry(key.clone()).or_default();
+        *failures = failures.saturating_add(1);
+        self.retries.set(&key, Some(now + backoff.after(*failures)));
+        self.finish(key);
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.queued.is_empty() && self.running.is_empty()
+    }
+
+    fn finish(&mut self, key: K) {
+        self.running.remove(&key);
+        if self.queued.contains(&key) {
+            self.ready.push_back(key);
+        }
+    }
+}
+
+/// At most one deadline per key.
+struct Timers<T, K> {
+    by_time: BTreeSet<(T, K)>,
+    by_key: BTreeMap<K, T>,
+}
+
+impl<T: Copy + Ord, K: Clone + Ord> Timers<T, K> {
+    fn new() -> Self {
+        Self { by_time: BTreeSet::new(), by_key: BTreeMap::new() }
+    }
+
+    fn set(&mut self, key: &K, at: Option<T>) {
+        if let Some(old) = self.by_key.remove(key) {
+            self.by_time.remove(&(old, key.clone()));
+        }
+        if let Some(at) = at {
+            self.by_key.insert(key.clone(), at);
+            self.by_time.insert((at, key.clone()));
+        }
+    }
+
+    fn next(&self) -> Option<T> {
+        self.by_time.first().map(|(at, _)| *at)
+    }
+
+    fn pop_due(&mut self, now: T) -> Option<K> {
+        let key = self.by_time.first().filter(|(at, _)| *at <= now)?.1.clone();
+        self.set(&key, None);
+        Some(key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BACKOFF: Backoff = Backoff { first: Duration::from_secs(4), longest: Duration::from_secs(20) };
+
+    fn second(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn running(key: &'static str) -> Agenda<&'static str> {
+        let mut agenda = Agenda::new();
+        agenda.push(key);
+        assert_eq!(agenda.start_next(), Some(key));
+        agenda
+    }
+
+    #[test]
+    fn a_key_pushed_while_it_runs_runs_once_more_afterwards() {
+        let mut agenda = running("a");
+        agenda.push("a");
+        agenda.push("a");
+        assert_eq!(agenda.start_next(), None);
+        agenda.succeed("a", None);
+        assert_eq!([agenda.start_next(), agenda.start_next()], [Some("a"), None]);
+    }
+
+    #[test]
+    fn a_timer_follows_the_wall_clock() {
+        let (mut agenda, now) = (running("a"), Instant::now());
+        agenda.succeed("a", Some(second(1000)));
+        assert_eq!(agenda.advance(second(0), now), WALL_CLOCK_CHECK);
+        assert_eq!(agenda.advance(second(999), now), Duration::from_secs(1));
+        assert_eq!(agenda.start_next(), None);
+        agenda.advance(second(1000), now);
+        assert_eq!(agenda.start_next(), Some("a"));
+    }
+
+    #[test]
+    fn a_failing_key_backs_off_but_keeps_its_timer() {
+        let (mut agenda, now) = (running("a"), Instant::now());
+        agenda.succeed("a", Some(second(100)));
+        agenda.push("a");
+        agenda.start_next();
+        agenda.fail("a", BACKOFF, now);
+        assert!((3..=4).contains(&agenda.advance(second(0), now).as_secs()));
+        assert!(agenda.is_idle());
+        agenda.advance(second(100), now);
+        assert_eq!(agenda.start_next(), Some("a"));
+    }
+}

@@ -1,0 +1,148 @@
+//! The work queue: watches push keys, timers push them again, and workers reconcile them.
+
+mod agenda;
+
+use crate::{Backoff, Metrics, lock};
+use agenda::Agenda;
+use futures::stream::{FuturesUnordered, StreamExt};
+use jiff::Timestamp;
+use std::fmt::Display;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+/// What a reconcile returns: the next instant at which time alone could change its decision, if any.
+/// An error is logged here and retried with back-off.
+pub type Reconciled = anyhow::Result<Option<Timestamp>>;
+
+/// How keys are worked on.
+#[derive(Clone, Copy, Debug)]
+pub struct Workers {
+    /// Keys in progress at once.
+    pub concurrency: usize,
+    /// The wait before a failed key is tried again.
+    pub backoff: Backoff,
+}
+
+impl Default for Workers {
+    fn default() -> Self {
+        Self {
+            concurrency: 8,
+            backoff: Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(30) },
+        }
+    }
+}
+
+/// Keys that need a reconcile. Clones share them.
+#[derive(Clone)]
+pub struct Queue<K>(Arc<Shared<K>>);
+
+struct Shared<K> {
+    agenda: Mutex<Agenda<K>>,
+    pushed: Notify,
+    /// When the work in progress began or last moved; `None` while there is none.
+    moved_at: Mutex<Option<Instant>>,
+}
+
+impl<K: Clone + Ord> Default for Queue<K> {
+    fn default() -> Self {
+        Self(Arc::new(Shared { agenda: Mutex::new(Agenda::new()), pushed: Notify::new(), moved_at: Mutex::default() }))
+    }
+}
+
+impl<K: Clone + Ord> Queue<K> {
+    /// Asks for one reconcile of `key` that starts after this call.
+    pub fn push(&self, key: K) {
+        lock(&self.0.agenda).push(key);
+        self.0.pushed.notify_one();
+    }
+
+    pub fn extend(&self, keys: impl IntoIterator<Item = K>) {
+        keys.into_iter().for_each(|key| self.push(key));
+    }
+
+    /// How long there has been work without any of it ending.
+    pub(crate) fn stalled_for(&self) -> Duration {
+        lock(&self.0.moved_at).map_or(Duration::ZERO, |at| at.elapsed())
+    }
+}
+
+impl<K: Clone + Display + Ord> Queue<K> {
+    /// Reconciles keys until `stop` resolves, then lets those in progress end.
+    pub(crate) async fn work(
+        &self,
+        workers: Workers,
+        metrics: &Metrics,
+        reconcile: impl AsyncFn(K) -> Reconciled,
+        stop: impl Future<Output = ()>,
+    ) {
+        let count = metrics.counter("trimtab_reconciles_total", "Reconciles, by result.", ["result"]);
+        let time = metrics.histogram("trimtab_reconcile_duration_seconds", "Time of a reconcile.", ["result"]);
+        let work_on = async |key: K| {
+            let start = Instant::now();
+            let outcome = reconcile(key.clone()).await;
+            let result = if outcome.is_ok() { "success" } else { "error" };
+            count.inc([result]);
+            time.observe([result], start.elapsed());
+            self.record(key, outcome, workers.backoff);
+        };
+
+        let mut running = FuturesUnordered::new();
+        let mut stop = std::pin::pin!(stop);
+        loop {
+            let quiet = {
+                let mut agenda = lock(&self.0.agenda);
+                let quiet = agenda.advance(Timestamp::now(), Instant::now());
+                let free = workers.concurrency.saturating_sub(running.len());
+                running.extend(std::iter::from_fn(|| agenda.start_next()).take(free).map(|key| work_on(key)));
+                let mut moved_at = lock(&self.0.moved_at);
+                *moved_at = if agenda.is_idle() { None } else { moved_at.or(Some(Instant::now())) };
+                quiet
+            };
+            tokio::select! {
+                biased;
+                () = &mut stop => break,
+                // A reconcile that writes nothing never waits, and the Lease and the probes share this thread.
+                Some(()) = running.next() => tokio::task::yield_now().await,
+                () = self.0.pushed.notified() => {}
+                () = sleep(quiet) => {}
+            }
+        }
+        running.count().await;
+    }
+
+    fn record(&self, key: K, outcome: Reconciled, backoff: Backoff) {
+        *lock(&self.0.moved_at) = None;
+        match outcome {
+            Ok(recheck_at) => lock(&self.0.agenda).succeed(key, recheck_at),
+            Err(error) => {
+                tracing::warn!(object = %key, error = format!("{error:#}"), "reconcile failed; it will be retried");
+                lock(&self.0.agenda).fail(key, backoff, Instant::now());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::cell::RefCell;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_or_failing_key_delays_no_other_and_work_in_progress_ends() {
+        let (queue, log) = (Queue::default(), RefCell::new(Vec::new()));
+        queue.extend(["slow", "failing", "good"]);
+        let reconcile = async |key| {
+            if key == "slow" {
+                sleep(Duration::from_secs(60)).await;
+            }
+            let first_time = !log.borrow().contains(&key);
+            log.borrow_mut().push(key);
+            anyhow::ensure!(key != "failing" || !first_time, "refused");
+            Ok(None)
+        };
+        queue.work(Workers::default(), &Metrics::default(), reconcile, sleep(Duration::from_secs(10))).await;
+        assert_eq!(*log.borrow(), ["failing", "good", "failing", "slow"]);
+    }
+}
