@@ -1,1 +1,59 @@
-//! Disruption budgets from policies.
+//! Disruption budgets: which PodDisruptionBudget (PDB) each workload gets, from policies and annotations.
+//!
+//! [`plan`] decides for a whole namespace at once, since two PDBs must never select the same pod. [`guard`] holds
+//! what a PDB cannot say: how many *groups* of a LeaderWorkerSet may be down.
+//!
+//! ```
+//! use serde_json::{from_value, json};
+//! use trimtab_core::jiff::Timestamp;
+//! use trimtab_core::pdb::{Amount, Budget, Options, Snapshot, Workload, WorkloadKind, plan};
+//!
+//! let set: Workload = from_value(json!({
+//!     "metadata": {"name": "vllm", "annotations": {"pdboperator.io/availability-class": "mission-critical"}},
+//!     "spec": {"replicas": 4, "leaderWorkerTemplate": {"size": 8}},
+//! }))?;
+//! let snapshot = Snapshot::new([(WorkloadKind::LeaderWorkerSet, &set)], [], []);
+//! let decisions = plan(&snapshot, &Options::default(), Timestamp::UNIX_EPOCH);
+//! assert_eq!(decisions[0].target.as_ref().unwrap().budget, Budget::MinAvailable(Amount::Pods(24)));
+//! # Ok::<(), serde_json::Error>(())
+//! ```
+
+pub mod guard;
+pub mod keys;
+
+mod budget;
+mod class;
+mod decision;
+mod named;
+mod notice;
+mod object;
+mod options;
+mod overlap;
+mod plan;
+mod policy;
+mod resolve;
+mod schema;
+mod status;
+mod window;
+mod workload;
+mod write;
+
+#[cfg(test)]
+mod tests;
+
+pub use budget::{Amount, Budget, group_min_available};
+pub use class::{Class, Enforcement, Function};
+pub use decision::{Action, Change, Decision, Reason, Target};
+pub use named::UnknownName;
+pub use notice::{Notice, NoticeReason};
+pub use object::Pdb;
+pub use options::{Options, UnhealthyPodEviction, ZeroDisruption};
+pub use plan::{Snapshot, plan};
+pub use policy::Policy;
+pub use resolve::{Ruling, Source};
+pub use schema::PolicyStatus;
+#[cfg(feature = "crd")]
+pub use schema::crd;
+pub use status::Tally;
+pub use workload::{Workload, WorkloadKind};
+pub use write::Write;

@@ -1,0 +1,247 @@
+//! What is decided for one workload.
+
+use super::named::named;
+use super::resolve::Resolution;
+use super::{
+    Amount, Budget, Class, Function, Notice, NoticeReason, Options, Pdb, Policy, Ruling, UnhealthyPodEviction,
+    Workload, WorkloadKind, ZeroDisruption,
+};
+use crate::selector::Selector;
+use jiff::Timestamp;
+
+/// The PDB that a workload should have, or why it should have none.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Decision<'a> {
+    /// The workload's kind.
+    pub kind: WorkloadKind,
+    /// The workload.
+    pub workload: &'a Workload,
+    /// Why.
+    pub reason: Reason,
+    /// The policy that applies.
+    pub policy: Option<&'a Policy>,
+    /// The managed PDBs that it has, the one with the shortest name first.
+    pub existing: Vec<&'a Pdb>,
+    /// The PDB that it should have. Present exactly when the action is [`Action::Apply`].
+    pub target: Option<Target>,
+    /// The PDB that it yields to.
+    pub conflicts_with: Option<String>,
+    /// What its owner should know, with at most one notice for each reason.
+    pub notices: Vec<Notice>,
+    /// The next instant at which time alone could change this decision.
+    pub recheck_at: Option<Timestamp>,
+}
+
+/// A PDB as it should be.
+#[derive(Clone, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct Target {
+    /// Its name.
+    pub name: String,
+    /// Its budget.
+    pub budget: Budget,
+    /// Its selector.
+    pub selector: Selector,
+    /// Its `unhealthyPodEvictionPolicy`.
+    pub unhealthy_pod_eviction: UnhealthyPodEviction,
+    /// The class in force.
+    pub class: Class,
+    /// The function in force.
+    pub function: Function,
+    /// How the class was chosen.
+    pub ruling: Ruling,
+    /// The pods that it lets go when all are healthy.
+    pub disruptions_allowed: u64,
+    /// The groups that it keeps whole, if the reason is [`Reason::GroupBudget`].
+    pub desired_groups: Option<u32>,
+}
+
+named! {
+    /// What is done for a workload.
+    pub enum Action {
+        /// It gets a PDB.
+        Apply = "apply",
+        /// It gets none.
+        None = "none",
+        /// A person must mend something. Until then its PDB, if any, stays as it is.
+        Error = "error",
+    }
+}
+
+named! {
+    /// What happens to the `spec` of a workload's PDB.
+    pub enum Change {
+        /// The PDB is made.
+        Create = "create",
+        /// Its `spec` differs.
+        Update = "update",
+        /// It goes.
+        Delete = "delete",
+        /// Nothing, whether or not there is a PDB.
+        Keep = "keep",
+    }
+}
+
+named! {
+    /// Why a workload gets the PDB that it does, or none. Of those that hold, the first listed is given.
+    #[non_exhaustive]
+    pub enum Reason {
+        /// It is being deleted, and garbage collection takes its PDB.
+        Terminating,
+        /// It is one of the StatefulSets that make up a LeaderWorkerSet.
+        PartOfLeaderWorkerSet,
+        /// No policy selects it, and it has no class annotation.
+        NotSelected,
+        /// It is a LeaderWorkerSet with one group, so any budget would block drains for good.
+        SingleGroup,
+        /// It has no replica, or one.
+        InsufficientReplicas,
+        /// A PDB that is not managed selects its pods.
+        UserPdb = "UserPDB",
+        /// Its policy is unusable.
+        PolicyInvalid,
+        /// It has no policy, and its class annotation is invalid.
+        InvalidConfiguration,
+        /// Another workload's PDB selects its pods.
+        SelectorOverlap,
+        /// Both names for its PDB are taken.
+        NameConflict,
+        /// A maintenance window is open, so every pod may go.
+        MaintenanceWindow,
+        /// The budget is in whole groups.
+        GroupBudget,
+        /// The class's percentage would allow no eviction, so one pod may go.
+        Clamped,
+        /// The budget is as its class or policy gives it.
+        Budget,
+    }
+}
+
+impl Reason {
+    /// What is done for this reason.
+    pub fn action(self) -> Action {
+        match self {
+            Self::MaintenanceWindow | Self::GroupBudget | Self::Clamped | Self::Budget => Action::Apply,
+            Self::PolicyInvalid | Self::InvalidConfiguration | Self::NameConflict => Action::Error,
+            Self::Terminating
+            | Self::PartOfLeaderWorkerSet
+            | Self::NotSelected
+            | Self::SingleGroup
+            | Self::InsufficientReplicas
+            | Self::UserPdb
+            | Self::SelectorOverlap => Action::None,
+        }
+    }
+
+    /// Whether a policy or an annotation asks for a PDB.
+    pub fn is_selected(self) -> bool {
+        !matches!(self, Self::Terminating | Self::PartOfLeaderWorkerSet | Self::NotSelected)
+    }
+
+    /// Whether existing PDBs stay as they are.
+    pub(super) fn freezes(self) -> bool {
+        self == Self::Terminating || self.action() == Action::Error
+    }
+}
+
+impl Decision<'_> {
+    /// What happens to the `spec` of the workload's PDB.
+    pub fn change(&self) -> Change {
+        match (&self.target, self.existing.first()) {
+            (Some(_), None) => Change::Create,
+            (Some(target), Some(pdb)) if !pdb.has_spec_of(target) => Change::Update,
+            (None, Some(_)) if !self.reason.freezes() => Change::Delete,
+            _ => Change::Keep,
+        }
+    }
+
+    /// The name of the PDB that the workload should have or, failing that, has.
+    pub fn pdb_name(&self) -> Option<&str> {
+        let existing = || self.existing.first().map(|pdb| &*pdb.metadata.name);
+        self.target.as_ref().map(|target| &*target.name).or_else(existing)
+    }
+
+    /// The decision in a sentence.
+    pub fn message(&self) -> String {
+        let Some(target) = &self.target else {
+            return match self.reason {
+                Reason::Terminating => "it is being deleted",
+                Reason::PartOfLeaderWorkerSet => "it is part of a LeaderWorkerSet, which gets one PDB as a whole",
+                Reason::NotSelected => "no policy selects it, and it has no class annotation",
+                _ => self.notices.first().map_or("insufficient replicas", |notice| &notice.message),
+            }
+            .to_owned();
+        };
+        let Target { budget, class, disruptions_allowed, .. } = target;
+        let replicas = self.workload.replicas();
+        match (self.reason, target.desired_groups) {
+            (Reason::MaintenanceWindow, _) => "a maintenance window is open, so any pod may be evicted".to_owned(),
+            (_, Some(groups)) => {
+                format!("{class}: {budget} keeps {groups} of {replicas} groups of {} pods", self.workload.size())
+            }
+            _ => format!("{class}: {budget} lets {disruptions_allowed} of {replicas} pods go"),
+        }
+    }
+
+    /// Turns what is asked into a PDB, given the workload's shape and the time.
+    pub(super) fn apply(&mut self, name: String, asked: Resolution<'_>, options: &Options, now: Timestamp) {
+        let (replicas, size) = (self.workload.replicas(), self.workload.size());
+        let pods = u64::from(replicas) * u64::from(size);
+        let at_least = |pods| Budget::MinAvailable(Amount::Pods(pods));
+        let Resolution { class, function, ruling, mut budget, mut unhealthy_pod_eviction, windows, mut notices } =
+            asked;
+        let may_clamp = class != Class::Custom && options.zero_disruption == ZeroDisruption::Clamp;
+        let mut desired_groups = None;
+
+        self.reason = if windows.iter().any(|window| window.is_open(now)) {
+            // Even a budget of 0 holds on to unready pods while none is Ready.
+            (budget, unhealthy_pod_eviction) = (at_least(0), UnhealthyPodEviction::AlwaysAllow);
+            notices.push(NoticeReason::MaintenanceWindowActive.with("any pod may be evicted until the window closes"));
+            Reason::MaintenanceWindow
+        } else if size > 1 {
+            // Always an integer: the count that a percentage refers to falls while a group is rebuilt.
+            let groups = *desired_groups.insert(budget.desired_groups(replicas, size));
+            budget = at_least(u64::from(groups) * u64::from(size));
+            Reason::GroupBudget
+        } else if budget.disruptions_allowed(pods) > 0 {
+            Reason::Budget
+        } else if may_clamp {
+            let unclamped = std::mem::replace(&mut budget, at_least(pods - 1));
+            let message = format!("{unclamped} of {pods} replicas would allow no eviction, so the PDB has {budget}");
+            notices.push(NoticeReason::BudgetClamped.with(message));
+            Reason::Clamped
+        } else {
+            let message = format!("{budget} of {pods} replicas allows no eviction; add replicas or lower the budget");
+            notices.push(NoticeReason::DrainBlocked.with(message));
+            Reason::Budget
+        };
+
+        self.notices = merged(notices);
+        self.recheck_at = windows.iter().filter_map(|window| window.next_edge(now)).min();
+        self.target = Some(Target {
+            name,
+            budget,
+            selector: self.workload.selector(self.kind),
+            unhealthy_pod_eviction,
+            class,
+            function,
+            ruling,
+            disruptions_allowed: budget.disruptions_allowed(pods),
+            desired_groups,
+        });
+    }
+}
+
+/// Sorts notices by the name of their reason, and joins those that share one.
+fn merged(mut notices: Vec<Notice>) -> Vec<Notice> {
+    notices.sort_by_key(|notice| notice.reason.as_str());
+    notices.dedup_by(|later, earlier| {
+        let same = later.reason == earlier.reason;
+        if same {
+            earlier.message = format!("{}; {}", earlier.message, later.message);
+        }
+        same
+    });
+    notices
+}

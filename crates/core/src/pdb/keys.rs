@@ -1,0 +1,34 @@
+//! The names of labels, annotations and finalizers. Users store them, so none may change.
+
+/// On a workload, asks for a class. On a PDB, as label and annotation, gives the class in force.
+pub const CLASS: &str = "pdboperator.io/availability-class";
+/// On a workload, states its function. On a PDB, as a label, gives the function in force.
+pub const FUNCTION: &str = "pdboperator.io/workload-function";
+/// On a workload: the name by which policies know it.
+pub const WORKLOAD_NAME: &str = "pdboperator.io/workload-name";
+/// On a workload: a daily window, as `02:00-04:00 Europe/Berlin`.
+pub const MAINTENANCE_WINDOW: &str = "pdboperator.io/maintenance-window";
+/// On a workload: why it overrides its policy.
+pub const OVERRIDE_REASON: &str = "pdboperator.io/override-reason";
+
+/// The label that, with the value [`OPERATOR`], marks a PDB as managed. Removing it hands the PDB over.
+pub const MANAGED_BY: &str = "pdboperator.io/managed-by";
+/// The value of [`MANAGED_BY`].
+pub const OPERATOR: &str = "pdb-operator";
+/// On a PDB: the groups in which the guard has just allowed an eviction.
+pub const DISRUPTED_GROUPS: &str = "trimtab.dev/disrupted-groups";
+
+/// The finalizer that PDB Operator leaves on workloads.
+pub const WORKLOAD_FINALIZER: &str = "pdboperator.io/pdb-cleanup";
+/// The finalizer that PDB Operator leaves on policies.
+pub const POLICY_FINALIZER: &str = "pdbpolicy.pdboperator.io/finalizer";
+
+pub(super) const WORKLOAD: &str = "pdboperator.io/workload";
+pub(super) const CREATED_BY: &str = "pdboperator.io/created-by";
+pub(super) const CREATION_TIME: &str = "pdboperator.io/creation-time";
+pub(super) const LAST_MODIFIED: &str = "pdboperator.io/last-modified";
+pub(super) const DESCRIPTION: &str = "pdboperator.io/description";
+pub(super) const POLICY_SOURCE: &str = "pdboperator.io/policy-source";
+pub(super) const ENFORCEMENT_MODE: &str = "pdboperator.io/enforcement-mode";
+pub(super) const MAINTENANCE_MODE: &str = "pdboperator.io/maintenance-mode";
+pub(super) const MAINTENANCE_START: &str = "pdboperator.io/maintenance-start";

@@ -1,0 +1,70 @@
+//! What a workload's owner should be told about its state.
+
+use super::named::named;
+
+/// A fact about a workload that holds until something changes. The controller makes an Event of it when it first holds.
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[non_exhaustive]
+pub struct Notice {
+    /// The cause.
+    pub reason: NoticeReason,
+    /// The particulars and, for a warning, the way out.
+    pub message: String,
+}
+
+named! {
+    /// The reason of a [`Notice`]. Each cause has its own, since Events with one reason are folded together.
+    #[non_exhaustive]
+    pub enum NoticeReason {
+        /// The annotation asks for less than the policy's floor.
+        BelowMinimum,
+        /// The PDB allows no eviction even with every pod healthy.
+        DrainBlocked,
+        /// An annotation cannot be read.
+        InvalidConfiguration,
+        /// The set has one group.
+        LeaderWorkerSetSkipped,
+        /// Both names for the PDB are taken.
+        NameConflict,
+        /// The override lacks the annotation that the policy demands.
+        OverrideRequiresAnnotation,
+        /// The override lacks a reason.
+        OverrideRequiresReason,
+        /// Another PDB selects the same pods.
+        PdbConflict = "PDBConflict",
+        /// Several policies share the highest priority.
+        PolicyConflict,
+        /// The policy overrules an annotation.
+        PolicyEnforced,
+        /// The winning policy is unusable.
+        PolicyInvalid,
+        /// The policy lets the annotation choose the class.
+        AnnotationAccepted,
+        /// The class's percentage would allow no eviction.
+        BudgetClamped,
+        /// The Deployment has too few replicas.
+        DeploymentSkipped,
+        /// A maintenance window is open.
+        MaintenanceWindowActive,
+        /// The StatefulSet has too few replicas.
+        StatefulSetSkipped,
+    }
+}
+
+impl NoticeReason {
+    /// Whether a person should look.
+    pub fn is_warning(self) -> bool {
+        !matches!(
+            self,
+            Self::AnnotationAccepted
+                | Self::BudgetClamped
+                | Self::DeploymentSkipped
+                | Self::MaintenanceWindowActive
+                | Self::StatefulSetSkipped
+        )
+    }
+
+    pub(super) fn with(self, message: impl Into<String>) -> Notice {
+        Notice { reason: self, message: message.into() }
+    }
+}

@@ -1,0 +1,193 @@
+//! Deciding for a whole namespace, so that no two PDBs share a pod or a name.
+
+use super::overlap::{Claims, Pods};
+use super::resolve::{self, Resolution, Winner};
+use super::{Decision, Notice, NoticeReason, Options, Pdb, Policy, Reason, Workload, WorkloadKind, keys};
+use crate::leader_worker_set::NAME_LABEL;
+use crate::selector::Selector;
+use jiff::Timestamp;
+use std::collections::HashSet;
+
+/// All that bears on the PDBs of one namespace.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot<'a> {
+    /// By name, then kind.
+    workloads: Vec<(WorkloadKind, &'a Workload)>,
+    /// The shortest name first.
+    pdbs: Vec<&'a Pdb>,
+    /// The strongest first.
+    policies: Vec<&'a Policy>,
+}
+
+impl<'a> Snapshot<'a> {
+    /// Takes every workload and PDB of one namespace, and the policies of all namespaces, in any order.
+    pub fn new(
+        workloads: impl IntoIterator<Item = (WorkloadKind, &'a Workload)>,
+        pdbs: impl IntoIterator<Item = &'a Pdb>,
+        policies: impl IntoIterator<Item = &'a Policy>,
+    ) -> Self {
+        let mut snapshot = Self {
+            workloads: workloads.into_iter().collect(),
+            pdbs: pdbs.into_iter().collect(),
+            policies: policies.into_iter().collect(),
+        };
+        snapshot.workloads.sort_by_key(|(kind, workload)| (&workload.metadata.name, *kind));
+        snapshot.pdbs.sort_by_key(|pdb| (pdb.metadata.name.len(), &pdb.metadata.name));
+        resolve::rank(&mut snapshot.policies);
+        snapshot
+    }
+
+    /// The index of the workload that `pdb` belongs to. Any other PDB is a user's.
+    fn owner_of(&self, pdb: &Pdb) -> Option<usize> {
+        if !pdb.is_managed() {
+            return None;
+        }
+        // By name and not by uid: a workload that was made anew takes over from its namesake.
+        if let Some(owner) = pdb.controller() {
+            return self.named(&owner.name).find(|(_, kind, _)| owner.names(&kind.kind(), &owner.name)).map(|it| it.0);
+        }
+        let stem = pdb.metadata.name.strip_suffix("-pdb")?;
+        let stems = stem.rsplit_once('-').map(|(without_kind, _)| without_kind).into_iter().chain([stem]);
+        let adopter = stems.flat_map(|name| self.named(name)).find(|(_, kind, workload)| {
+            workload.pdb_names(*kind).iter().any(|name| *name == *pdb.metadata.name)
+                && pdb.spec.selector == Some(workload.selector(*kind))
+        });
+        adopter.map(|(index, ..)| index)
+    }
+
+    fn named(&self, name: &str) -> impl Iterator<Item = (usize, WorkloadKind, &'a Workload)> {
+        let first = self.workloads.partition_point(|(_, workload)| &*workload.metadata.name < name);
+        let rest =
+            self.workloads[first..].iter().zip(first..).map(|(&(kind, workload), index)| (index, kind, workload));
+        rest.take_while(move |(.., workload)| &*workload.metadata.name == name)
+    }
+}
+
+/// One decision for each workload, by name and then kind.
+pub fn plan<'a>(snapshot: &Snapshot<'a>, options: &Options, now: Timestamp) -> Vec<Decision<'a>> {
+    let workloads = &snapshot.workloads;
+    let selectors: Vec<_> = workloads.iter().map(|(kind, workload)| workload.selector(*kind)).collect();
+    let pod_labels: Vec<_> = workloads.iter().flat_map(|(kind, workload)| workload.pod_labels(*kind)).collect();
+    let pods = Pods::new(&pod_labels);
+    let mut decisions: Vec<_> = workloads.iter().map(|(kind, workload)| Decision::open(*kind, workload)).collect();
+
+    let (mut users, mut managed) = (Claims::new(&pods), Claims::new(&pods));
+    let mut names = HashSet::new();
+    for &pdb in &snapshot.pdbs {
+        match snapshot.owner_of(pdb) {
+            Some(owner) => decisions[owner].existing.push(pdb),
+            None => keep(pdb, &mut users, &mut names),
+        }
+    }
+
+    let mut contenders = Vec::new();
+    for (decision, selector) in decisions.iter_mut().zip(&selectors) {
+        let winner = resolve::winner(&snapshot.policies, decision.workload, options);
+        match decision.qualify(winner, selector, &users, options) {
+            Ok(asked) => contenders.push((decision, selector, asked)),
+            Err((reason, notice)) => {
+                decision.refuse(reason, notice);
+                if reason.freezes() {
+                    for pdb in &decision.existing {
+                        keep(pdb, &mut managed, &mut names);
+                    }
+                }
+            }
+        }
+    }
+
+    // Whoever has a PDB keeps it, so a newcomer never makes two PDBs trade places.
+    contenders.sort_by_key(|(decision, ..)| decision.existing.is_empty());
+    for (decision, selector, asked) in contenders {
+        if let Some(other) = managed.overlapping(selector) {
+            let message = format!("PDB {other} of another workload selects the same pods; make the selectors distinct");
+            decision.conflicts_with = Some(other);
+            decision.refuse(Reason::SelectorOverlap, Some(NoticeReason::PdbConflict.with(message)));
+            continue;
+        }
+        let choices = decision.workload.pdb_names(decision.kind);
+        let free = || choices.iter().map(String::as_str).find(|name| !names.contains(*name));
+        let Some(name) = decision.pdb_name().or_else(free).map(str::to_owned) else {
+            let message = format!("other PDBs are named {}; rename one of them", choices.join(" and "));
+            decision.refuse(Reason::NameConflict, Some(NoticeReason::NameConflict.with(message)));
+            continue;
+        };
+        managed.add(&name, selector);
+        names.insert(name.clone());
+        decision.apply(name, asked, options, now);
+    }
+    decisions
+}
+
+fn keep<'a>(pdb: &'a Pdb, claims: &mut Claims<'a>, names: &mut HashSet<String>) {
+    names.insert(pdb.metadata.name.to_string());
+    if let Some(selector) = &pdb.spec.selector {
+        claims.add(&pdb.metadata.name, selector);
+    }
+}
+
+impl<'a> Decision<'a> {
+    fn open(kind: WorkloadKind, workload: &'a Workload) -> Self {
+        Self {
+            kind,
+            workload,
+            reason: Reason::NotSelected,
+            policy: None,
+            existing: Vec::new(),
+            target: None,
+            conflicts_with: None,
+            notices: Vec::new(),
+            recheck_at: None,
+        }
+    }
+
+    /// The reasons to refuse a PDB that do not depend on what other workloads get.
+    fn qualify<'s>(
+        &mut self,
+        winner: Option<Winner<'a>>,
+        selector: &'s Selector,
+        users: &Claims<'s>,
+        options: &Options,
+    ) -> Result<Resolution<'a>, (Reason, Option<Notice>)> {
+        let (kind, workload) = (self.kind, self.workload);
+        if workload.metadata.is_terminating() {
+            return Err((Reason::Terminating, None));
+        }
+        if kind == WorkloadKind::StatefulSet && workload.metadata.labels.contains(NAME_LABEL) {
+            return Err((Reason::PartOfLeaderWorkerSet, None));
+        }
+        if winner.is_none() && workload.annotation(keys::CLASS).is_none() {
+            return Err((Reason::NotSelected, None));
+        }
+        self.policy = winner.map(|winner| winner.policy);
+
+        let replicas = workload.replicas();
+        if kind == WorkloadKind::LeaderWorkerSet && replicas == 1 {
+            let message = "with a single group, any PDB would block node drains for good; run at least 2 replicas";
+            return Err((Reason::SingleGroup, Some(NoticeReason::LeaderWorkerSetSkipped.with(message))));
+        }
+        let needed = if self.policy.is_none_or(|policy| policy.enforce_min_replicas) { 2 } else { 1 };
+        if replicas < needed {
+            let reason = match kind {
+                WorkloadKind::Deployment => Some(NoticeReason::DeploymentSkipped),
+                WorkloadKind::StatefulSet => Some(NoticeReason::StatefulSetSkipped),
+                WorkloadKind::LeaderWorkerSet => None,
+            };
+            let message = format!("insufficient replicas: a PDB needs {needed}");
+            return Err((Reason::InsufficientReplicas, reason.map(|reason| reason.with(message))));
+        }
+        if let Some(other) = users.overlapping(selector) {
+            let message =
+                format!("PDB {other} is not managed and selects the same pods; delete it to get a managed one");
+            self.conflicts_with = Some(other);
+            return Err((Reason::UserPdb, Some(NoticeReason::PdbConflict.with(message))));
+        }
+        let reason = if winner.is_some() { Reason::PolicyInvalid } else { Reason::InvalidConfiguration };
+        resolve::resolve(workload, winner, options).map_err(|notice| (reason, Some(notice)))
+    }
+
+    fn refuse(&mut self, reason: Reason, notice: Option<Notice>) {
+        self.reason = reason;
+        self.notices.extend(notice);
+    }
+}

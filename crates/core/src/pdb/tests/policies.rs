@@ -1,0 +1,109 @@
+//! Which policy wins, what a broken one does, and what its status says.
+
+use super::*;
+
+fn placed(policy: Value, namespace: &str) -> Value {
+    policy.with(json!({"metadata": {"namespace": namespace}}))
+}
+
+fn status(cluster: &Cluster) -> PolicyStatus {
+    let (policies, mut tally) = (cluster.all::<Policy>("PDBPolicy"), Tally::default());
+    cluster.decide(|decisions| tally.add(decisions, &policies, &cluster.options));
+    tally.status(&policies[0], cluster.now)
+}
+
+#[test]
+fn a_tie_goes_to_the_smallest_string() {
+    // "a-b/p" sorts before "a/p", although "a" sorts before "a-b".
+    let [a, b] = [placed(policy("standard", json!({})), "a"), placed(policy("non-critical", json!({})), "a-b")];
+    check([a.clone(), b.clone(), deployment("web", 8)], &["Budget minAvailable 20% !PolicyConflict"]);
+    check([a.with(json!({"spec": {"priority": 51}})), b, deployment("web", 8)], &["Budget minAvailable 50%"]);
+}
+
+#[test]
+fn only_listed_namespaces_reach_beyond_their_own() {
+    for (home, expected) in [("platform", true), ("shop", true), ("lab", false)] {
+        let mut cluster = Cluster::of([placed(policy("standard", json!({})), home), deployment("web", 8)]);
+        cluster.options.global_policy_namespaces = Some(vec!["platform".into()]);
+        assert_eq!(cluster.summary() != ["NotSelected"], expected, "{home}");
+    }
+}
+
+#[test]
+fn the_name_annotation_hides_the_name() {
+    let by_name = policy("standard", json!({"workloadSelector": {"workloadNames": ["a"]}}));
+    let workloads =
+        [("a", "b"), ("b", "a")].map(|(name, alias)| deployment(name, 4).annotated(keys::WORKLOAD_NAME, alias));
+    check(workloads.into_iter().chain([by_name]), &["NotSelected", "Budget minAvailable 50%"]);
+}
+
+#[test]
+fn each_breach_names_its_field_and_disables_no_more_than_it_must() {
+    let (unusable, ignored, applies) = ("PolicyInvalid !PolicyInvalid", "NotSelected", "Budget minAvailable 50%");
+    let custom = |config: Value| json!({"availabilityClass": "custom", "customPDBConfig": config});
+    let expressions = |list: Value| json!({"workloadSelector": {"matchExpressions": list}});
+    let window = |rest| json!({"maintenanceWindows": [json!({"start": "0:00", "end": "23:59"}).with(rest)]});
+    let absent = json!({"key": "a", "operator": "DoesNotExist"});
+    for (spec, field, expected) in [
+        (json!({"availabilityClass": "gold"}), "availabilityClass", unusable),
+        (json!({"enforcement": "firm"}), "enforcement", unusable),
+        (custom(json!(null)), "customPDBConfig", unusable),
+        (custom(json!({"minAvailable": 1, "maxUnavailable": 1})), "customPDBConfig", unusable),
+        (custom(json!({"minAvailable": -1})), "customPDBConfig.minAvailable", unusable),
+        (custom(json!({"minAvailable": 1_i64 << 31})), "customPDBConfig.minAvailable", unusable),
+        (custom(json!({"maxUnavailable": "101%"})), "customPDBConfig.maxUnavailable", unusable),
+        (json!({"workloadSelector": null}), "workloadSelector", ignored),
+        (
+            expressions(json!([{"key": "a", "operator": "NotIn"}])),
+            "workloadSelector.matchExpressions[0].values",
+            ignored,
+        ),
+        (
+            expressions(json!([{"key": "a", "operator": "Is"}])),
+            "workloadSelector.matchExpressions[0].operator",
+            ignored,
+        ),
+        (expressions(json!(vec![absent; 65])), "workloadSelector.matchExpressions", ignored),
+        (window(json!({"daysOfWeek": [3, 7]})), "maintenanceWindows[0].daysOfWeek", applies),
+        (window(json!({"timezone": "CEST"})), "maintenanceWindows[0].timezone", applies),
+        (json!({"priority": 1001}), "priority", applies),
+        (json!({"enforcement": "flexible", "minimumClass": "mission-critical"}), "minimumClass", applies),
+        (json!({"enforcement": "strict", "overrideRequiresReason": true}), "overrideRequiresReason", applies),
+        (json!({"enforcement": "strict", "overrideRequiresAnnotation": "a"}), "overrideRequiresAnnotation", applies),
+        (json!({"allowOverride": false, "overrideRequiresAnnotation": "a"}), "overrideRequiresAnnotation", applies),
+    ] {
+        let cluster = Cluster::of([policy("standard", spec), deployment("web", 4)]);
+        let [validated, ready] = &status(&cluster).conditions[..] else { panic!("two conditions") };
+        assert!(!validated.holds() && validated.message.starts_with(&format!("spec.{field}: ")), "{validated:?}");
+        assert_eq!(cluster.summary(), [expected], "{field}");
+        assert_eq!(ready.holds(), expected == applies, "{field}");
+    }
+}
+
+#[test]
+fn an_unusable_policy_freezes_only_the_workloads_that_it_wins() {
+    let mut cluster = Cluster::of([policy("standard", json!({})), deployment("a", 4), deployment("b", 4)]);
+    cluster.reconcile();
+    let broken = policy("custom", json!({"priority": 90, "workloadSelector": {"workloadNames": ["a"]}}));
+    cluster.objects.push(placed(broken, "lab"));
+    assert_eq!(cluster.summary(), ["PolicyInvalid !PolicyInvalid", "Budget minAvailable 50%"]);
+    assert_eq!(cluster.reconcile(), 0);
+}
+
+#[test]
+fn status_lists_what_the_policy_governs_and_then_rests() {
+    let workloads = (0..1002).map(|index| deployment(&format!("w{index:04}"), if index == 0 { 1 } else { 4 }));
+    let mut cluster = Cluster::of([policy("standard", json!({}))].into_iter().chain(workloads));
+    let first = status(&cluster);
+    assert_eq!((first.workload_count, first.applied_to_workloads.len()), (Some(1001), 1000));
+    assert_eq!(
+        (&*first.applied_to_workloads[0], &*first.pdbs_managed[999]),
+        ("shop/Deployment/w0001", "shop/w1000-pdb")
+    );
+
+    cluster.objects[0]["status"] = json!(first);
+    cluster.now += jiff::SignedDuration::from_hours(1);
+    assert_eq!(status(&cluster), first);
+    cluster.objects[0]["metadata"]["generation"] = json!(2);
+    assert_eq!(status(&cluster).last_applied_time, Some(cluster.now));
+}

@@ -1,0 +1,125 @@
+//! The workloads that get a PDB.
+
+use super::keys;
+use super::named::named;
+use crate::leader_worker_set::NAME_LABEL;
+use crate::object::{Kind, Labels, Meta};
+use crate::selector::Selector;
+use serde::Deserialize;
+
+const WORKER_INDEX_LABEL: &str = "leaderworkerset.sigs.k8s.io/worker-index";
+
+named! {
+    /// The kinds that get a PDB. Of workloads with one name, the earlier kind goes first.
+    #[non_exhaustive]
+    pub enum WorkloadKind {
+        /// `apps/v1`.
+        Deployment,
+        /// `apps/v1`.
+        StatefulSet,
+        /// `leaderworkerset.x-k8s.io/v1`.
+        LeaderWorkerSet,
+    }
+}
+
+impl WorkloadKind {
+    /// Where the API serves it.
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Deployment => Kind::DEPLOYMENT,
+            Self::StatefulSet => Kind::STATEFUL_SET,
+            Self::LeaderWorkerSet => Kind::LEADER_WORKER_SET,
+        }
+    }
+}
+
+/// An object of any [`WorkloadKind`]. The kind travels beside it, since the items of a list do not state theirs.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(default)]
+pub struct Workload {
+    /// Its metadata.
+    pub metadata: Meta,
+    spec: Spec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    replicas: Option<u32>,
+    selector: Option<Selector>,
+    template: Template,
+    leader_worker_template: Option<Box<GroupTemplate>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+struct GroupTemplate {
+    size: Option<i32>,
+    leader_template: Option<Template>,
+    worker_template: Template,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(default)]
+struct Template {
+    metadata: TemplateMeta,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(default)]
+struct TemplateMeta {
+    labels: Labels,
+}
+
+impl Workload {
+    /// Pods or, in a LeaderWorkerSet, groups.
+    pub fn replicas(&self) -> u32 {
+        self.spec.replicas.unwrap_or(1)
+    }
+
+    /// Pods per replica, which is 1 outside a LeaderWorkerSet.
+    pub fn size(&self) -> u32 {
+        let size = self.spec.leader_worker_template.as_ref().and_then(|template| template.size);
+        size.unwrap_or(1).max(1).unsigned_abs()
+    }
+
+    /// An empty value counts as absent.
+    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.get(key).filter(|value| !value.is_empty())
+    }
+
+    /// The name by which policies know it.
+    pub(super) fn known_as(&self) -> &str {
+        self.annotation(keys::WORKLOAD_NAME).unwrap_or(&self.metadata.name)
+    }
+
+    /// What its PDB selects.
+    pub(super) fn selector(&self, kind: WorkloadKind) -> Selector {
+        if kind == WorkloadKind::LeaderWorkerSet {
+            return Labels::from_iter([(NAME_LABEL, self.metadata.name.clone())]).into();
+        }
+        // Only a file can lack the selector, and an empty one would claim the whole namespace.
+        self.spec.selector.clone().unwrap_or_else(|| self.spec.template.metadata.labels.clone().into())
+    }
+
+    /// The labels of each sort of pod that it makes.
+    pub(super) fn pod_labels(&self, kind: WorkloadKind) -> Vec<Labels> {
+        if kind != WorkloadKind::LeaderWorkerSet {
+            return vec![self.spec.template.metadata.labels.clone()];
+        }
+        let group = self.spec.leader_worker_template.clone().unwrap_or_default();
+        let name = (NAME_LABEL, &*self.metadata.name);
+        let leader = &group.leader_template.as_ref().unwrap_or(&group.worker_template).metadata.labels;
+        let mut sorts = vec![leader.iter().chain([name, (WORKER_INDEX_LABEL, "0")]).collect()];
+        if self.size() > 1 {
+            sorts.push(group.worker_template.metadata.labels.iter().chain([name]).collect());
+        }
+        sorts
+    }
+
+    /// The names that its PDB may take, the preferred one first.
+    pub(super) fn pdb_names(&self, kind: WorkloadKind) -> [String; 2] {
+        let name = &self.metadata.name;
+        [format!("{name}-pdb"), format!("{name}-{}-pdb", kind.as_str().to_ascii_lowercase())]
+    }
+}
