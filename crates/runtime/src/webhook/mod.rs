@@ -1,1 +1,153 @@
-//! Admission webhooks: the server and its certificates.
+//! The admission webhook server: TLS with certificates that renew themselves, around one handler function.
+//!
+//! Every replica serves, leader or not. Webhooks fail open, so one that is never called harms nothing and shows
+//! nothing either; [`Webhook::expect_call`] is how that comes to light.
+
+mod authority;
+mod certificate;
+mod folder;
+mod managed;
+mod review;
+mod served;
+mod settings;
+
+#[cfg(test)]
+mod tests;
+
+pub use review::{GroupVersionKind, Operation, Request, Response, UserInfo, Verdict};
+pub use settings::{CertificateFlags, Certificates, MUTATING, Managed, VALIDATING};
+
+use crate::listener::{self, Limits, ListenAddr};
+use crate::metrics::Counter;
+use crate::{App, Metrics};
+use axum::body::Bytes;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::routing::post;
+use axum::{Json, Router};
+use jiff::Timestamp;
+use rustls::ServerConfig;
+use served::Served;
+use std::convert::Infallible;
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+
+const LIMITS: Limits = Limits {
+    // The API server opens one for each call in flight.
+    connections: 512,
+    // The API server drops an idle connection after 90 s. If we closed first, a call could cross the close and be lost.
+    header_time: Duration::from_secs(100),
+    // The longest `timeoutSeconds` that a webhook can have.
+    request_time: Duration::from_secs(30),
+    // Two objects of the largest size that the API server takes, and the envelope.
+    body_bytes: 7 << 20,
+};
+
+/// A running webhook. Clones share it.
+#[derive(Clone)]
+pub struct Webhook {
+    served: Arc<Served>,
+    expected: Counter<0>,
+}
+
+impl Webhook {
+    /// Answers `POST path` on `addr` with `handler`, and holds readiness back until there is a certificate.
+    /// If `addr` is off, nothing starts and the result is `None`.
+    pub async fn start<F: Future<Output = Response> + Send + 'static>(
+        app: &mut App,
+        addr: ListenAddr,
+        path: &str,
+        certificates: Certificates,
+        handler: impl Fn(Request) -> F + Send + Sync + 'static,
+    ) -> anyhow::Result<Option<Self>> {
+        let Some(socket) = addr.bind("the webhook").await? else { return Ok(None) };
+        let served = Arc::new(Served::default());
+        let (probed, measured) = (served.clone(), served.clone());
+        app.health.ready.add(move || probed.expiry().is_none().then(|| "waiting for the webhook's certificate".into()));
+        app.metrics.gauges(move |gauges| measured.measure(gauges));
+        match certificates {
+            Certificates::Folder(folder) => {
+                app.spawn("reading certificates", forever(folder::follow(folder, served.clone())));
+            }
+            Certificates::Managed(settings) => managed::start(app, settings, served.clone()),
+        }
+        let listening = serve(socket, served.clone(), path, &app.metrics, handler)?;
+        app.spawn("the webhook", forever(listening));
+
+        let help = "Writes seen in the cluster for which the API server should have called the webhook.";
+        let expected = app.metrics.counter("trimtab_webhook_expected_calls_total", help, []);
+        expected.add([], 0);
+        Ok(Some(Self { served, expected }))
+    }
+
+    /// Notes a write, seen through a watch, that the API server should have sent to some replica of this webhook.
+    /// If this count rises while no replica's count of requests does, the webhook cannot be reached.
+    pub fn expect_call(&self) {
+        self.expected.inc([]);
+    }
+
+    /// When the certificate being served expires.
+    pub fn certificate_expiry(&self) -> Option<Timestamp> {
+        self.served.expiry()
+    }
+}
+
+async fn forever(task: impl Future<Output = Infallible>) -> anyhow::Result<Infallible> {
+    Ok(task.await)
+}
+
+fn serve<F, H>(
+    socket: TcpListener,
+    served: Arc<Served>,
+    path: &str,
+    metrics: &Metrics,
+    handler: H,
+) -> anyhow::Result<impl Future<Output = Infallible> + use<F, H>>
+where
+    F: Future<Output = Response> + Send + 'static,
+    H: Fn(Request) -> F + Send + Sync + 'static,
+{
+    let requests = metrics.counter("trimtab_webhook_requests_total", "Admission requests, by result.", ["result"]);
+    let help = "TLS handshakes that either side refused, as when the caller does not trust the certificate.";
+    let refused = metrics.counter("trimtab_webhook_refused_handshakes_total", help, []);
+    requests.add(["allowed"], 0);
+    refused.add([], 0);
+
+    let handler = Arc::new(handler);
+    let router = Router::new().route(path, post(async move |body: Bytes| answer(&body, &*handler, &requests).await));
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let config = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let tls = TlsAcceptor::from(Arc::new(config.with_no_client_auth().with_cert_resolver(served)));
+    Ok(listener::serve_with(socket, router, LIMITS, move |stream| {
+        let (handshake, refused) = (tls.accept(stream), refused.clone());
+        async move {
+            // A TCP probe that just hangs up is an error of another kind.
+            handshake.await.inspect_err(|error| refused.add([], (error.kind() == ErrorKind::InvalidData).into()))
+        }
+    }))
+}
+
+async fn answer<F: Future<Output = Response>>(
+    body: &[u8],
+    handler: impl Fn(Request) -> F,
+    requests: &Counter<1>,
+) -> axum::response::Response {
+    let request = match Request::from_review(body) {
+        Ok(request) => request,
+        Err(error) => {
+            requests.inc(["malformed"]);
+            return (StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {error}")).into_response();
+        }
+    };
+    let uid = request.uid().to_owned();
+    let response = handler(request).await;
+    requests.inc([match response.verdict {
+        Verdict::Allow => "allowed",
+        Verdict::Patch(_) => "patched",
+        Verdict::Deny { .. } => "denied",
+    }]);
+    Json(response.into_review(&uid)).into_response()
+}

@@ -1,0 +1,181 @@
+//! Keeps the shared Secret, the configuration's `caBundle` and the certificate being served in step.
+//!
+//! Every replica does this, with no leader: each write is conditional, and whoever loses a race reads again.
+
+use super::Managed;
+use super::authority::{Material, Step};
+use super::served::Served;
+use crate::{Api, ApiError, App, Backoff, Cache, Patch, Query, Versioned};
+use anyhow::Context;
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+use trimtab_core::object::{Key, Kind};
+
+const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(30) };
+/// Timers stand still while a machine is suspended, so a long wait looks at the wall clock this often.
+const LONGEST_SLEEP: Duration = Duration::from_hours(1);
+
+pub(super) fn start(app: &mut App, settings: Managed, served: Arc<Served>) {
+    let namespace = app.api.own_namespace().to_owned();
+    let changed = Arc::new(Notify::new());
+    for query in [
+        Query::all(Kind::SECRET).within(&*namespace).named(&settings.secret),
+        Query::all(settings.kind.clone()).named(&settings.configuration),
+    ] {
+        let changed = changed.clone();
+        app.watch(&Cache::<Value>::new(query.optional()), Some, move |_| changed.notify_one());
+    }
+    served.set_trusted(false);
+    let keeper = Keeper {
+        api: app.api.limited_to(None),
+        names: settings.names(&namespace),
+        secret: Key::new(namespace, settings.secret),
+        configuration: Key::cluster_wide(settings.configuration),
+        kind: settings.kind,
+        served,
+    };
+    app.spawn("keeping certificates", super::forever(keeper.run(changed)));
+}
+
+struct Keeper {
+    api: Api,
+    names: BTreeSet<String>,
+    secret: Key,
+    configuration: Key,
+    kind: Kind,
+    served: Arc<Served>,
+}
+
+impl Keeper {
+    async fn run(self, changed: Arc<Notify>) -> Infallible {
+        let mut failures = 0;
+        loop {
+            match self.pass().await {
+                Ok(recheck_at) => {
+                    failures = 0;
+                    while let Ok(left) = Duration::try_from(Timestamp::now().duration_until(recheck_at))
+                        && timeout(left.min(LONGEST_SLEEP), changed.notified()).await.is_err()
+                    {}
+                }
+                Err(error) => {
+                    failures += 1;
+                    if !error.downcast_ref().is_some_and(ApiError::is_conflict) {
+                        tracing::warn!("cannot keep the webhook's certificate: {error:#}");
+                    }
+                    sleep(RETRY.after(failures)).await;
+                }
+            }
+        }
+    }
+
+    /// Reads from the API, the configuration first, so that no replica publishes an older bundle over a newer one.
+    async fn pass(&self) -> anyhow::Result<Timestamp> {
+        let configuration = self.api.get::<Configuration>(&self.kind, &self.configuration).await;
+        let published = configuration.iter().flatten().find_map(|found| found.bundle());
+        let Step { material, identity, recheck_at } = self.renew(&published.unwrap_or_default()).await?;
+
+        let trusted = match configuration {
+            Ok(Some(configuration)) => self.publish(&configuration, &material.bundle).await.map(|()| true),
+            Ok(None) => {
+                tracing::warn!("{} {} does not exist, so the webhook is not called", self.kind, self.configuration);
+                Ok(false)
+            }
+            Err(error) => Err(error),
+        };
+        self.served.replace(identity);
+        self.served.set_trusted(matches!(trusted, Ok(true)));
+        trusted.with_context(|| format!("{} {}", self.kind, self.configuration))?;
+        Ok(recheck_at)
+    }
+
+    async fn renew(&self, published: &str) -> anyhow::Result<Step> {
+        let context = || format!("Secret {}", self.secret);
+        let stored = self.api.get::<Value>(&Kind::SECRET, &self.secret).await.with_context(context)?;
+        let before = stored.as_ref().map(|secret| from_data(&secret["data"])).unwrap_or_default();
+        let step = before.clone().step(&self.names, published, Timestamp::now())?;
+        if step.material == before {
+            return Ok(step);
+        }
+
+        let new = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": "kubernetes.io/tls",
+            "metadata": {"name": self.secret.name},
+        });
+        let mut secret = stored.as_ref().map_or(new, |secret| Value::clone(secret));
+        for (key, value) in entries(&mut step.material.clone()) {
+            secret["data"][key] = STANDARD.encode(value).into();
+        }
+        let written = match stored {
+            Some(_) => self.api.replace(&Kind::SECRET, &self.secret, &secret).await,
+            None => self.api.create(&Kind::SECRET, &self.secret.namespace, &secret).await,
+        };
+        written.with_context(context)?;
+        tracing::info!(secret = %self.secret, "stored the webhook's certificates");
+        Ok(step)
+    }
+
+    async fn publish(&self, configuration: &Versioned<Configuration>, bundle: &str) -> Result<(), ApiError> {
+        if configuration.bundle().is_some_and(|published| published == bundle) || configuration.webhooks.is_empty() {
+            return Ok(());
+        }
+        let client = json!({"caBundle": STANDARD.encode(bundle)});
+        let webhooks = configuration.webhooks.iter().map(|entry| json!({"name": entry.name, "clientConfig": client}));
+        let patch = Patch::strategic(json!({"webhooks": webhooks.collect::<Value>()}));
+        self.api.patch(&self.kind, &self.configuration, patch.if_version(&configuration.version)).await?;
+        tracing::info!(configuration = %self.configuration, "set the webhook's caBundle");
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+struct Configuration {
+    #[serde(default)]
+    webhooks: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    name: String,
+    client_config: BTreeMap<String, Value>,
+}
+
+impl Configuration {
+    /// The bundle that all its webhooks have.
+    fn bundle(&self) -> Option<String> {
+        let mut bundles = self.webhooks.iter().map(|entry| entry.client_config.get("caBundle"));
+        let first = bundles.next()??;
+        bundles.all(|other| other == Some(first)).then(|| decode(first))
+    }
+}
+
+/// The keys of the Secret.
+fn entries(material: &mut Material) -> [(&'static str, &mut String); 5] {
+    let Material { bundle, authority_key, certificate, key, names } = material;
+    [("ca.crt", bundle), ("ca.key", authority_key), ("tls.crt", certificate), ("tls.key", key), ("tls.names", names)]
+}
+
+fn from_data(data: &Value) -> Material {
+    let mut material = Material::default();
+    for (key, value) in entries(&mut material) {
+        *value = decode(&data[key]);
+    }
+    material
+}
+
+/// What is not text in base64 reads as empty, and is made anew.
+fn decode(value: &Value) -> String {
+    let bytes = value.as_str().and_then(|text| STANDARD.decode(text).ok());
+    bytes.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default()
+}

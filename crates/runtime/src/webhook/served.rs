@@ -1,0 +1,53 @@
+//! The certificate in use, which each new connection looks up.
+
+use super::certificate::Identity;
+use crate::lock;
+use crate::metrics::Gauges;
+use jiff::Timestamp;
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use std::sync::{Arc, Mutex};
+
+#[derive(Debug, Default)]
+pub(super) struct Served {
+    identity: Mutex<Option<Identity>>,
+    /// Whether the webhook configuration vouches for the certificate. Unknown for one from a folder.
+    trusted: Mutex<Option<bool>>,
+}
+
+impl Served {
+    pub fn replace(&self, identity: Identity) {
+        let mut current = lock(&self.identity);
+        if current.as_ref().is_none_or(|current| current.leaf() != identity.leaf()) {
+            tracing::info!(expires = %identity.life.end, "loaded the webhook's certificate");
+        }
+        *current = Some(identity);
+    }
+
+    pub fn set_trusted(&self, trusted: bool) {
+        *lock(&self.trusted) = Some(trusted);
+    }
+
+    pub fn expiry(&self) -> Option<Timestamp> {
+        lock(&self.identity).as_ref().map(|identity| identity.life.end)
+    }
+
+    pub fn measure(&self, gauges: &mut Gauges) {
+        if let Some(expiry) = self.expiry() {
+            let help = "When the certificate being served expires.";
+            gauges
+                .gauge("trimtab_webhook_cert_expiry_timestamp_seconds", help)
+                .add([], expiry.as_duration().as_secs_f64());
+        }
+        if let Some(trusted) = *lock(&self.trusted) {
+            let help = "1 if the webhook configuration exists and its caBundle vouches for the certificate.";
+            gauges.gauge("trimtab_webhook_trusted", help).add([], trusted);
+        }
+    }
+}
+
+impl ResolvesServerCert for Served {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        lock(&self.identity).as_ref().map(|identity| identity.key.clone())
+    }
+}

@@ -1,0 +1,89 @@
+//! The server over real TLS on loopback. The end-to-end suites cover self-managed certificates.
+
+use super::authority::Material;
+use super::*;
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, RootCertStore};
+use serde_json::json;
+use std::net::SocketAddr;
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+struct Server {
+    addr: SocketAddr,
+    folder: TempDir,
+    metrics: Metrics,
+}
+
+impl Server {
+    async fn start() -> Self {
+        let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let server =
+            Self { addr: socket.local_addr().unwrap(), folder: TempDir::new().unwrap(), metrics: Metrics::default() };
+        let certificate = Arc::new(Served::default());
+        let handler = async |request: Request| Response::deny(429, request.name);
+        tokio::spawn(folder::follow(server.folder.path().into(), certificate.clone()));
+        tokio::spawn(serve(socket, certificate, "/hook", &server.metrics, handler).unwrap());
+        server
+    }
+
+    /// Puts a certificate of a new authority into the folder, and returns that authority once it is served.
+    async fn renew(&self) -> String {
+        let material = Material::default().step(&["hook".to_owned()].into(), "", Timestamp::now()).unwrap().material;
+        std::fs::write(self.folder.path().join("tls.crt"), &material.certificate).unwrap();
+        std::fs::write(self.folder.path().join("tls.key"), &material.key).unwrap();
+        for _ in 0..600 {
+            if self.post(&material.bundle, "").await.is_ok() {
+                return material.bundle;
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        panic!("the new certificate was never served");
+    }
+
+    async fn post(&self, bundle: &str, body: &str) -> std::io::Result<String> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificate::certificates(bundle.as_bytes()));
+        let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+        let config = config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots);
+        let tls = TlsConnector::from(Arc::new(config.with_no_client_auth()));
+        let mut stream =
+            tls.connect(ServerName::try_from("hook").unwrap(), TcpStream::connect(self.addr).await?).await?;
+        let head = format!(
+            "POST /hook?timeout=5s HTTP/1.1\r\nhost: hook\r\nconnection: close\r\ncontent-length: {}",
+            body.len()
+        );
+        stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await?;
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).await?;
+        Ok(reply)
+    }
+}
+
+#[tokio::test]
+async fn a_review_is_answered_and_anything_else_is_a_bad_request() {
+    let server = Server::start().await;
+    let bundle = server.renew().await;
+    let object = json!({"padding": "x".repeat(3 << 20)});
+    let review = json!({"request": {"uid": "7", "name": "web", "object": object, "oldObject": object}});
+    let reply = server.post(&bundle, &review.to_string()).await.unwrap();
+    assert!(reply.ends_with(&Response::deny(429, "web").into_review("7").to_string()), "{reply}");
+    assert!(server.post(&bundle, "{}").await.unwrap().starts_with("HTTP/1.1 400"));
+    assert!(server.metrics.render().contains("trimtab_webhook_requests_total{result=\"denied\"} 1\n"));
+}
+
+#[tokio::test]
+async fn a_folder_is_followed_but_not_into_a_broken_state() {
+    let server = Server::start().await;
+    let (first, second) = (server.renew().await, server.renew().await);
+    assert!(server.post(&first, "").await.is_err());
+    assert!(!server.metrics.render().contains("trimtab_webhook_refused_handshakes_total 0\n"));
+
+    std::fs::write(server.folder.path().join("tls.key"), "half").unwrap();
+    tokio::time::pause();
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    tokio::time::resume();
+    assert!(server.post(&second, "").await.is_ok());
+}
