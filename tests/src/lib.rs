@@ -1,1 +1,67 @@
-//! Harness.
+//! The harness of the end-to-end suites, which `cargo xtask e2e` runs side by side on one cluster.
+//!
+//! Everything blocks, and panics with its cause; the `try_` variants return the server's refusal instead.
+//! Objects are JSON values, named as for kubectl: `deployment/web`, `pdb/web`, `vpa/web/status`.
+//!
+//! ```no_run
+//! use trimtab_e2e::{Workload, start};
+//!
+//! fn an_annotated_deployment_sleeps() {
+//!     let t = start!(kubelets);
+//!     let _downscaler = t.controller("downscaler").arg(format!("--namespace={}", t.name())).private();
+//!     t.apply(Workload::deployment("web").replicas(2));
+//!     t.wait_ready("app=web", 2);
+//!
+//!     t.annotate("deployment/web", "downscaler/force-downtime", "true");
+//!
+//!     t.wait("deployment/web", |web| web["spec"]["replicas"] == 0);
+//! }
+//! ```
+
+mod api;
+mod audit;
+mod cluster;
+mod controller;
+mod crd;
+mod lock;
+mod manifest;
+mod metrics;
+mod namespace;
+mod node;
+mod prometheus;
+mod test;
+mod wait;
+mod workload;
+
+pub use api::ApiError;
+pub use audit::Request;
+pub use cluster::repository;
+pub use controller::{Controller, Install};
+pub use crd::{Crd, ExclusiveCrd, upstream_crd};
+pub use lock::Lock;
+pub use manifest::Manifest;
+pub use metrics::Metrics;
+pub use namespace::{Event, Namespace, condition, is_ready, name_of};
+pub use node::{Node, NodeBuilder};
+pub use prometheus::Prometheus;
+pub use serde_json::{Value, json};
+pub use test::{Needs, Test};
+pub use wait::{DEADLINE, consistently, eventually, eventually_eq, eventually_within, timed};
+pub use workload::{BUSYBOX, Workload};
+
+/// Gives the test a namespace of its own, or returns from it with a note if there is no cluster.
+///
+/// `start!()` needs only a control plane; `start!(kubelets)` also needs pods to run.
+#[macro_export]
+macro_rules! start {
+    () => {
+        $crate::start!(@ ControlPlane)
+    };
+    (kubelets) => {
+        $crate::start!(@ Kubelets)
+    };
+    (@ $needs:ident) => {{
+        let Some(test) = $crate::Test::start($crate::Needs::$needs) else { return };
+        test
+    }};
+}

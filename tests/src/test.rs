@@ -1,0 +1,156 @@
+//! One test's share of the cluster: its namespaces and locks, given back when it ends.
+
+use std::{
+    env,
+    ops::Deref,
+    path::PathBuf,
+    sync::{Mutex, PoisonError},
+    thread,
+};
+
+use serde_json::json;
+
+use crate::{
+    cluster::{Cluster, repository},
+    controller::Install,
+    crd::{Crd, ExclusiveCrd},
+    lock::Lock,
+    namespace::Namespace,
+    node::NodeBuilder,
+    prometheus::Prometheus,
+    wait::note,
+};
+
+/// The label that ties a namespace to its test.
+pub(crate) const TEST_LABEL: &str = "e2e.trimtab.dev/test";
+
+/// What a test cannot do without.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Needs {
+    ControlPlane,
+    Kubelets,
+}
+
+/// A running test, made by [`start!`](crate::start). It dereferences to its namespace.
+pub struct Test {
+    namespace: Namespace,
+    others: Mutex<Vec<Namespace>>,
+    locks: Mutex<Vec<(Crd, Lock)>>,
+}
+
+impl Test {
+    #[doc(hidden)]
+    pub fn start(needs: Needs) -> Option<Self> {
+        let test = thread::current().name().unwrap_or("test").to_owned();
+        let lack = match Cluster::find() {
+            None => "it needs a cluster; run `cargo xtask e2e`",
+            Some(cluster) if needs == Needs::Kubelets && !cluster.has_kubelets => "this back end has no kubelets",
+            Some(_) => {
+                let name = format!("e2e-{}-{}", slug(&test), unique());
+                let namespace = create_namespace(&name, &name);
+                return Some(Self { namespace, others: Mutex::default(), locks: Mutex::default() });
+            }
+        };
+        assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "CI skips nothing, but {lack}");
+        note(&format!("skipped {test}: {lack}"));
+        None
+    }
+
+    /// A further namespace, named after the first with `-<suffix>`.
+    pub fn another_namespace(&self, suffix: &str) -> Namespace {
+        let namespace = create_namespace(&format!("{}-{suffix}", self.name()), self.name());
+        self.others.lock().unwrap_or_else(PoisonError::into_inner).push(namespace.clone());
+        namespace
+    }
+
+    /// Prepares to install `deploy/<name>`.
+    pub fn controller(&self, name: &str) -> Install {
+        Install::new(name, repository().join("deploy").join(name), self.name())
+    }
+
+    /// Prepares to install `tests/fixtures/<name>`, which is laid out like a controller's kustomization.
+    pub fn stand_in(&self, name: &str) -> Install {
+        Install::new(name, repository().join("tests/fixtures").join(name), self.name())
+    }
+
+    /// Prepares a node for this test alone.
+    pub fn node(&self) -> NodeBuilder {
+        NodeBuilder::default()
+    }
+
+    /// Installs another project's CRD if need be, and keeps other tests from removing it until this one ends.
+    pub fn use_crd(&self, crd: Crd) {
+        let mut locks = self.locks.lock().unwrap_or_else(PoisonError::into_inner);
+        if locks.iter().all(|(held, _)| *held != crd) {
+            locks.push((crd, Lock::shared(crd.name())));
+            crd.install();
+        }
+    }
+
+    /// Waits until no other test uses the CRD, and removes it. In place of [`use_crd`](Self::use_crd), never after it.
+    pub fn without_crd(&self, crd: Crd) -> ExclusiveCrd {
+        ExclusiveCrd::take(crd)
+    }
+
+    /// The cluster's Prometheus, which starts when it is first asked for.
+    pub fn prometheus(&self) -> &'static Prometheus {
+        Prometheus::get()
+    }
+
+    /// The administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        Cluster::get().dir.join("kubeconfig")
+    }
+
+    /// Whether pods run. If not, controllers run as processes.
+    pub fn has_kubelets(&self) -> bool {
+        Cluster::get().has_kubelets
+    }
+}
+
+impl Deref for Test {
+    type Target = Namespace;
+
+    fn deref(&self) -> &Namespace {
+        &self.namespace
+    }
+}
+
+impl Drop for Test {
+    fn drop(&mut self) {
+        let others = self.others.get_mut().unwrap_or_else(PoisonError::into_inner);
+        for namespace in others.iter().chain([&self.namespace]) {
+            if thread::panicking() {
+                println!("{}", namespace.describe());
+            }
+            if !keep_evidence() {
+                // What this misses, the next run sweeps up.
+                let _ = Cluster::get().api.delete(&format!("/api/v1/namespaces/{}", namespace.name()));
+            }
+        }
+    }
+}
+
+/// Whether this test failed under `--keep`, so that its objects stay.
+pub(crate) fn keep_evidence() -> bool {
+    thread::panicking() && env::var_os("TRIMTAB_KEEP").is_some()
+}
+
+pub(crate) fn unique() -> String {
+    std::iter::repeat_with(fastrand::lowercase).take(5).collect()
+}
+
+fn slug(test: &str) -> String {
+    let function = test.rsplit("::").next().unwrap_or(test);
+    function.chars().take(32).map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' }).collect()
+}
+
+fn create_namespace(name: &str, test: &str) -> Namespace {
+    let namespace = Namespace::named(name);
+    namespace.apply(json!([
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {TEST_LABEL: test}}},
+        // Pods are refused until it exists, and the controller manager may be slow to make it.
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}},
+    ]));
+    namespace
+}

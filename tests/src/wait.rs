@@ -1,0 +1,112 @@
+//! Waiting for conditions. A probe observes and a check judges, so that a failure can show what was last seen.
+
+use std::{
+    env,
+    io::{self, Write as _},
+    thread,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+/// How long a condition may take. Generous, as the machine may be starved.
+pub const DEADLINE: Duration = Duration::from_secs(180);
+
+/// Probes until `check` holds, and returns that observation.
+#[track_caller]
+pub fn eventually<T: Serialize>(what: &str, probe: impl FnMut() -> T, check: impl FnMut(&T) -> bool) -> T {
+    eventually_within(what, DEADLINE, probe, check)
+}
+
+/// Probes until the observation equals `expected`.
+#[track_caller]
+#[expect(clippy::needless_pass_by_value, reason = "callers pass literals")]
+pub fn eventually_eq<T: Serialize + PartialEq<E>, E: std::fmt::Debug>(
+    what: &str,
+    probe: impl FnMut() -> T,
+    expected: E,
+) {
+    eventually(&format!("{what} (expected {expected:?})"), probe, |seen| *seen == expected);
+}
+
+/// [`eventually`] with another deadline.
+#[track_caller]
+pub fn eventually_within<T: Serialize>(
+    what: &str,
+    deadline: Duration,
+    mut probe: impl FnMut() -> T,
+    mut check: impl FnMut(&T) -> bool,
+) -> T {
+    let started = Instant::now();
+    loop {
+        let seen = probe();
+        if check(&seen) {
+            return seen;
+        }
+        assert!(started.elapsed() < deadline, "waited {deadline:?} in vain: {what}\nlast seen:\n{}", show(&seen));
+        pause(started);
+    }
+}
+
+/// Fails if `check` does not hold at any probe during `period`.
+#[track_caller]
+pub fn consistently<T: Serialize>(
+    what: &str,
+    period: Duration,
+    mut probe: impl FnMut() -> T,
+    mut check: impl FnMut(&T) -> bool,
+) {
+    let started = Instant::now();
+    loop {
+        let last = started.elapsed() >= period;
+        let seen = probe();
+        assert!(check(&seen), "no longer true after {:.1?}: {what}\nseen:\n{}", started.elapsed(), show(&seen));
+        if last {
+            return;
+        }
+        pause(started);
+    }
+}
+
+/// Prints how long after `since` the function `wait` returned. `since` may lie ahead, as a schedule's boundary does.
+///
+/// Only `cargo xtask e2e --strict-timing` enforces `bound`: on a shared machine the figure measures the neighbours.
+#[track_caller]
+pub fn timed<T>(what: &str, since: Timestamp, bound: Duration, wait: impl FnOnce() -> T) -> T {
+    let between = |from: Timestamp, to: Timestamp| Duration::try_from(to.duration_since(from)).unwrap_or_default();
+    thread::sleep(between(Timestamp::now(), since));
+    let outcome = wait();
+    let took = between(since, Timestamp::now());
+    note(&format!("latency: {what}: {took:.2?} (bound {bound:?})"));
+    let strict = env::var_os("TRIMTAB_STRICT_TIMING").is_some();
+    assert!(!strict || took <= bound, "{what} took {took:.2?}, more than {bound:?}");
+    outcome
+}
+
+/// Prints past the test runner's capture.
+pub(crate) fn note(line: &str) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Quick at first, so that latencies are sharp; then slower, so that long waits are cheap.
+fn pause(started: Instant) {
+    thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(50), Duration::from_secs(1)));
+}
+
+fn show(seen: &impl Serialize) -> String {
+    fn tidy(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                fields.remove("managedFields");
+                fields.values_mut().for_each(tidy);
+            }
+            Value::Array(items) => items.iter_mut().for_each(tidy),
+            _ => {}
+        }
+    }
+    let mut value = serde_json::to_value(seen).unwrap_or_else(|error| error.to_string().into());
+    tidy(&mut value);
+    serde_saphyr::to_string(&value).unwrap_or_else(|_| value.to_string())
+}

@@ -1,0 +1,109 @@
+//! Calls to Cargo. Debug builds take the whole workspace and filter by target, so that all share one feature set.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+    fs::File,
+    path::PathBuf,
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::{
+    command::CommandExt,
+    e2e::CLUSTER_SUITE,
+    workspace::{self, root},
+};
+
+/// Executables by the name of their target.
+#[derive(Default)]
+pub struct Built {
+    pub binaries: BTreeMap<String, PathBuf>,
+    pub suites: BTreeMap<String, PathBuf>,
+}
+
+/// Debug builds of controllers and end-to-end suites.
+pub fn build(controllers: &[String], suites: &[String]) -> Result<Built> {
+    let mut cargo = cargo();
+    cargo.args(["build", "--workspace"]).args(flags("--bin", controllers)).args(flags("--test", suites));
+    if suites.is_empty() {
+        // Without a test among the targets, the features of dev-dependencies would be off, and much be built twice.
+        cargo.args(flags("--test", [CLUSTER_SUITE]));
+    }
+    executables(&mut cargo)
+}
+
+/// Static, optimised builds of controllers.
+pub fn build_dist(controllers: &[String]) -> Result<Built> {
+    let mut cargo = cargo();
+    // With an explicit target the flag spares procedural macros, which cannot be static.
+    cargo.args(["build", "--profile=dist", &format!("--target={}-unknown-linux-gnu", env::consts::ARCH)]);
+    cargo.env("RUSTFLAGS", "-C target-feature=+crt-static").args(flags("--package", controllers));
+    executables(&mut cargo)
+}
+
+pub fn test_without_cluster() -> Result<()> {
+    let unit = unit_tests()?.run();
+    cargo().args(["test", "--workspace", "--doc"]).run().and(unit)
+}
+
+/// Tests named `generated*` compare a committed file with what the code gives; with this variable they rewrite it.
+pub fn generate() -> Result<()> {
+    unit_tests()?.arg("generated").env("TRIMTAB_GENERATE", "1").run()
+}
+
+/// `cargo test` for all but the documentation and the end-to-end suites.
+fn unit_tests() -> Result<Command> {
+    let metadata = cargo().args(["metadata", "--no-deps", "--format-version=1"]).read()?;
+    let metadata: Value = serde_json::from_str(&metadata)?;
+    let packages = metadata["packages"].as_array().into_iter().flatten();
+    let targets = packages.flat_map(|package| package["targets"].as_array()).flatten();
+    let tests = targets.filter(|target| target["kind"][0] == "test" && !is_suite(target));
+    let names: BTreeSet<_> = tests.filter_map(|target| target["name"].as_str()).collect();
+    let mut cargo = cargo();
+    cargo.args(["test", "--workspace", "--no-fail-fast", "--lib", "--bins"]).args(flags("--test", names));
+    Ok(cargo)
+}
+
+fn is_suite(target: &Value) -> bool {
+    target["src_path"].as_str().is_some_and(|path| PathBuf::from(path).starts_with(root().join("tests/tests")))
+}
+
+fn flags(flag: &str, values: impl IntoIterator<Item: AsRef<str>>) -> impl Iterator<Item = String> {
+    values.into_iter().map(move |value| format!("{flag}={}", value.as_ref()))
+}
+
+fn executables(cargo: &mut Command) -> Result<Built> {
+    let messages = root().join(format!("target/cargo-messages-{}.json", std::process::id()));
+    workspace::write(&messages, "")?;
+    let outcome = cargo.arg("--message-format=json-render-diagnostics").stdout(File::create(&messages)?).run();
+    let lines = workspace::read(&messages)?;
+    std::fs::remove_file(&messages)?;
+    outcome?;
+    let mut built = Built::default();
+    for message in lines.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
+        let (target, Some(executable)) = (&message["target"], message["executable"].as_str()) else { continue };
+        let name = target["name"].as_str().context("Cargo named no target")?;
+        if is_suite(target) {
+            built.suites.insert(name.into(), executable.into());
+        } else if target["kind"][0] == "bin" {
+            built.binaries.insert(name.into(), executable.into());
+        }
+    }
+    Ok(built)
+}
+
+fn cargo() -> Command {
+    // A cluster that is up stays responsive during the build.
+    let mut cargo = Command::new("nice");
+    cargo.arg(env::var_os("CARGO").unwrap_or("cargo".into())).current_dir(root());
+    // `cargo run` describes xtask in these, and build scripts that watch them would run again.
+    for (name, _) in env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+            cargo.env_remove(name);
+        }
+    }
+    cargo
+}

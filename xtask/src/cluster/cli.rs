@@ -1,0 +1,105 @@
+//! `cargo xtask cluster`, and the hidden subcommands that the cluster's own processes run.
+
+use anyhow::{Result, bail, ensure};
+
+use super::{
+    Backend, Cluster, kind,
+    local::{self, node::Spec},
+    session,
+};
+use crate::command::CommandExt;
+
+#[derive(clap::Subcommand)]
+pub enum Task {
+    /// Starts the cluster, which then stays up
+    Up {
+        /// [default: the first that can run here]
+        #[arg(long, env = "TRIMTAB_BACKEND")]
+        backend: Option<Backend>,
+    },
+    /// Ends the cluster, or what a killed run left of it
+    Down,
+    /// Adds, removes and enters nodes
+    #[command(subcommand)]
+    Node(NodeTask),
+    /// Starts a Prometheus that scrapes the kubelets, and prints its address for pods
+    Prometheus,
+    /// Prints the last warnings and errors of every part of the cluster
+    Logs,
+}
+
+#[derive(clap::Subcommand)]
+pub enum NodeTask {
+    /// Starts a new node, waits until it is Ready, and prints its name
+    Add(Spec),
+    /// Ends a node, and deletes its disk, its Node and its pods
+    Remove { name: String },
+    /// Cuts a node's power
+    Stop { name: String },
+    /// Starts a stopped node
+    Start { name: String },
+    /// Runs a command on a node
+    Exec {
+        name: String,
+        #[arg(last = true, required = true)]
+        command: Vec<String>,
+    },
+}
+
+#[derive(clap::Subcommand)]
+pub enum Internal {
+    Watchdog,
+    Gateway,
+    EnterNode { name: String },
+    InitNode { name: String },
+}
+
+impl Task {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Up { backend } => Cluster::up(backend, None).map(|(cluster, _)| session::print_usage(&cluster)),
+            Self::Down => Cluster::down(),
+            Self::Node(task) => task.run(&Cluster::running()?),
+            Self::Prometheus => Cluster::running()?.prometheus().map(|url| println!("{url}")),
+            Self::Logs => recorded().map(|cluster| cluster.print_logs()),
+        }
+    }
+}
+
+impl NodeTask {
+    fn run(self, cluster: &Cluster) -> Result<()> {
+        ensure!(cluster.has_kubelets(), "the back end api has no nodes");
+        if cluster.backend == Backend::Kind {
+            return match self {
+                Self::Add(spec) => kind::add_node(cluster, &spec).map(|name| println!("{name}")),
+                Self::Remove { name } => kind::remove_node(cluster, &name),
+                Self::Stop { name } => kind::power(&name, "kill"),
+                Self::Start { name } => kind::power(&name, "start"),
+                Self::Exec { name, command } => kind::exec(&name)?.args(command).run(),
+            };
+        }
+        match self {
+            Self::Add(spec) => local::node::add(cluster, &spec).map(|()| println!("{}", spec.name)),
+            Self::Remove { name } => local::node::remove(cluster, &name),
+            Self::Stop { name } => local::node::stop(cluster, &name),
+            Self::Start { name } => local::node::start(cluster, &name),
+            Self::Exec { name, command } => local::node::exec(cluster, &name)?.args(command).run(),
+        }
+    }
+}
+
+impl Internal {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Watchdog => session::watch(),
+            Self::Gateway => local::network::run_gateway(&recorded()?),
+            Self::EnterNode { name } => local::boot::enter(&recorded()?, &name),
+            Self::InitNode { name } => local::boot::init(&recorded()?, &name),
+        }
+    }
+}
+
+fn recorded() -> Result<Cluster> {
+    let Some(cluster) = Cluster::recorded() else { bail!("there is no cluster") };
+    Ok(cluster)
+}

@@ -1,0 +1,10 @@
+//! The scene of `pdb-operator`.
+
+use anyhow::Result;
+
+use super::Demo;
+
+pub fn play(demo: &Demo<'_>) -> Result<()> {
+    demo.say("It runs in a namespace of its own.");
+    demo.kubectl(&["get", "pods", "--namespace=trimtab-pdb-operator"]).map(drop)
+}

@@ -1,0 +1,10 @@
+//! The scene of `vpa-updater-gate`.
+
+use anyhow::Result;
+
+use super::Demo;
+
+pub fn play(demo: &Demo<'_>) -> Result<()> {
+    demo.say("It runs in a namespace of its own.");
+    demo.kubectl(&["get", "pods", "--namespace=trimtab-vpa-updater-gate"]).map(drop)
+}

@@ -1,0 +1,55 @@
+//! The project's chores: a test cluster, images, the test suites and the demo. Linux only.
+
+mod cargo;
+mod cluster;
+mod command;
+mod daemon;
+pub mod demo;
+mod e2e;
+mod image;
+mod programs;
+mod workspace;
+
+use anyhow::Result;
+
+/// Builds, tests and shows trimtab.
+#[derive(clap::Parser)]
+#[command(bin_name = "cargo xtask")]
+pub enum Task {
+    /// Shows the controllers at work on a real cluster
+    Demo(demo::Options),
+    /// Runs every test: unit, documentation and end-to-end
+    Test(e2e::RunOptions),
+    /// Runs the end-to-end suites, on the cluster that is up or on a temporary one
+    E2e(e2e::Options),
+    /// Starts, stops and changes this checkout's test cluster
+    #[command(subcommand)]
+    Cluster(cluster::Task),
+    /// Writes the controllers' images to target/images as OCI archives
+    Image(image::Options),
+    /// Rewrites the generated files
+    Generate,
+    #[command(subcommand, hide = true)]
+    Internal(cluster::Internal),
+}
+
+impl Task {
+    pub fn run(self) -> Result<()> {
+        if !matches!(self, Self::Internal(_)) {
+            command::catch_interrupts()?;
+        }
+        match self {
+            Self::Demo(options) => demo::run(&options),
+            Self::Test(run) => {
+                // A failure here should not hide what the suites would find.
+                let without_cluster = cargo::test_without_cluster();
+                e2e::run(&e2e::Options { suite: None, filter: None, run }).and(without_cluster)
+            }
+            Self::E2e(options) => e2e::run(&options),
+            Self::Cluster(task) => task.run(),
+            Self::Image(options) => image::run(&options),
+            Self::Generate => cargo::generate(),
+            Self::Internal(task) => task.run(),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Finds the programs that a cluster needs: on `PATH` if usable there, else fetched into the user's cache folder.
+
+mod sources;
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, bail};
+
+use crate::{command::CommandExt, workspace::lock};
+
+pub const KUBERNETES: &str = "1.34.3";
+
+/// The variables that an unpacked `iptables` or `runc` needs to find its libraries.
+pub fn library_environment() -> Result<[(&'static str, String); 2]> {
+    let folders = |suffix: &str| -> Result<String> {
+        let lib = format!("usr/lib/{}-linux-gnu{suffix}", env::consts::ARCH);
+        let roots = [cache()?.join("iptables"), cache()?.join("runc"), "/".into()];
+        Ok(roots.map(|root| root.join(&lib).display().to_string()).join(":"))
+    };
+    Ok([("LD_LIBRARY_PATH", folders("")?), ("XTABLES_LIBDIR", folders("/xtables")?)])
+}
+
+/// The path of a program, which is fetched if need be.
+pub fn find(name: &str) -> Result<PathBuf> {
+    if let Some(path) = installed(name).filter(|path| is_usable(name, path)) {
+        return Ok(path);
+    }
+    let cache = cache()?;
+    let _fetching = lock(&cache.join("lock"), "another download")?;
+    let debian = |packages: &[&str], files: &[&str]| sources::debian(&cache, packages, files);
+    let fetched = match name {
+        "etcd" if sources::conda_client().is_some() => sources::conda(&cache, "etcd", "3.4.16", name),
+        "etcd" => debian(&["etcd-server"], &["usr/bin/etcd"]),
+        "kubectl" => kubernetes(&cache, "kubernetes-client", name),
+        "kubelet" | "kube-proxy" => kubernetes(&cache, "kubernetes-node", name),
+        _ if name.starts_with("kube-") => kubernetes(&cache, "kubernetes-server", name),
+        "containerd" | "containerd-shim-runc-v2" | "ctr" => debian(&["containerd"], &[&format!("usr/bin/{name}")]),
+        "runc" => debian(&["runc", "libseccomp2"], &["usr/sbin/runc", "usr/bin/runc"]),
+        "host-local" => debian(&["containernetworking-plugins"], &["usr/lib/cni/host-local"]),
+        "busybox" => debian(&["busybox-static"], &["usr/bin/busybox", "bin/busybox"]),
+        "prometheus" => debian(&["prometheus"], &["usr/bin/prometheus"]),
+        // One program, which goes by the name that it is called under.
+        _ if name.contains("tables") => {
+            debian(&["iptables", "libxtables12", "libnftnl11", "libmnl0"], &["usr/sbin/xtables-nft-multi"])
+        }
+        "ip" => bail!("`ip` is not on PATH; install the package iproute2"),
+        "nsenter" | "unshare" => bail!("`{name}` is not on PATH; install the package util-linux"),
+        _ => bail!("`{name}` is not on PATH; install it"),
+    };
+    fetched.with_context(|| format!("no usable `{name}` is on PATH, and it could not be fetched"))
+}
+
+/// The program on `PATH`, or in a system folder that `PATH` often leaves out.
+pub fn installed(name: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let others = ["/usr/sbin", "/sbin", "/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"].map(PathBuf::from);
+    let found = env::split_paths(&path).chain(others).map(|folder| folder.join(name)).find(|file| file.is_file());
+    std::path::absolute(found?).ok()
+}
+
+/// The architecture as Go and OCI spell it.
+pub fn architecture() -> &'static str {
+    match env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    }
+}
+
+fn kubernetes(cache: &Path, package: &str, name: &str) -> Result<PathBuf> {
+    if sources::conda_client().is_some() {
+        return sources::conda(cache, package, KUBERNETES, name);
+    }
+    let url = format!("https://dl.k8s.io/release/v{KUBERNETES}/bin/linux/{}/{name}", architecture());
+    sources::release(&url, &cache.join(format!("kubernetes-{KUBERNETES}")).join(name))
+}
+
+/// Kubernetes programs must be of the minor version that the tests are written for, and busybox a full one.
+fn is_usable(name: &str, path: &Path) -> bool {
+    let says = |args: &[&str]| Command::new(path).args(args).read().unwrap_or_default();
+    match name {
+        "kubectl" => is_our_minor(&says(&["version", "--client"])),
+        _ if name.starts_with("kube") => is_our_minor(&says(&["--version"])),
+        "busybox" => says(&["--list"]).lines().any(|applet| applet == "httpd"),
+        _ => true,
+    }
+}
+
+fn is_our_minor(version: &str) -> bool {
+    KUBERNETES.rsplit_once('.').is_some_and(|(minor, _)| version.contains(&format!(" v{minor}.")))
+}
+
+fn cache() -> Result<PathBuf> {
+    let folder = |variable| env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let cache = folder("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+    Ok(cache.context("set HOME or XDG_CACHE_HOME, for a folder to keep programs in")?.join("trimtab"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_minor_version_on_path_is_passed_over() {
+        assert!(is_our_minor("Kubernetes v1.34.0"));
+        assert!(is_our_minor("Client Version: v1.34.3\nKustomize Version: v5.7.1"));
+        assert!(!is_our_minor("Client Version: v1.32.4-dispatcher"));
+        assert!(!is_our_minor(""));
+    }
+}
