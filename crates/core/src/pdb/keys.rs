@@ -1,5 +1,8 @@
 //! The names of labels, annotations and finalizers. Users store them, so none may change.
 
+/// What the labels and annotations of workloads and PDBs begin with.
+pub const PREFIX: &str = "pdboperator.io/";
+
 /// On a workload, asks for a class. On a PDB, as label and annotation, gives the class in force.
 pub const CLASS: &str = "pdboperator.io/availability-class";
 /// On a workload, states its function. On a PDB, as a label, gives the function in force.

@@ -98,7 +98,7 @@ fn admits(list: &[String], value: &str) -> bool {
 struct Stored {
     metadata: Meta,
     spec: Spec,
-    status: Option<PolicyStatus>,
+    status: serde_json::Value,
 }
 
 impl From<Stored> for Policy {
@@ -111,7 +111,8 @@ impl From<Stored> for Policy {
         }
         Self {
             metadata,
-            status: status.unwrap_or_default(),
+            // A status that cannot be read is written anew; it must not make the policy unknown.
+            status: serde_json::from_value(status).unwrap_or_default(),
             priority: spec.priority,
             enforce_min_replicas: spec.enforce_min_replicas,
             terms,

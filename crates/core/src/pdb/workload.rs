@@ -83,6 +83,16 @@ impl Workload {
         size.unwrap_or(1).max(1).unsigned_abs()
     }
 
+    /// Forgets what no decision reads, so that a cache is smaller and sees fewer changes.
+    pub fn shrink(&mut self) {
+        // A policy may demand any annotation, but reads only whether it is there.
+        let annotations = self.metadata.annotations.iter().filter(|(_, value)| !value.is_empty());
+        let read = |key: &str| key.starts_with(keys::PREFIX);
+        self.metadata.annotations =
+            annotations.map(|(key, value)| (key, if read(key) { value } else { "-" })).collect();
+        self.metadata.generation = 0;
+    }
+
     /// An empty value counts as absent.
     pub(super) fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.get(key).filter(|value| !value.is_empty())

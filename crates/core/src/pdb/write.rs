@@ -10,12 +10,22 @@ use serde_json::{Map, Value, json};
 /// One request to the API server.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write<'a> {
-    /// Delete this PDB. All deletions of a namespace come before its other writes, lest two PDBs overlap.
+    /// Delete this PDB, unless that has begun. All deletions of a namespace come before its other writes, lest two PDBs overlap.
     Delete(&'a Pdb),
     /// Send this JSON merge patch.
     Update(&'a Pdb, Value),
     /// Create this object.
     Create(Value),
+}
+
+impl<'a> Write<'a> {
+    /// The stored PDB that it changes.
+    pub fn pdb(&self) -> Option<&'a Pdb> {
+        match self {
+            Self::Delete(pdb) | Self::Update(pdb, _) => Some(pdb),
+            Self::Create(_) => None,
+        }
+    }
 }
 
 impl<'a> Decision<'a> {
@@ -25,13 +35,23 @@ impl<'a> Decision<'a> {
             return Vec::new();
         }
         let surplus = self.existing.iter().skip(usize::from(self.target.is_some()));
-        let deletions = surplus.filter(|pdb| !pdb.metadata.is_terminating()).map(|pdb| Write::Delete(pdb));
+        let deletions = surplus.map(|pdb| Write::Delete(pdb));
         let now = whole_seconds(now);
         let write = self.target.as_ref().and_then(|target| match self.existing.first() {
             Some(pdb) => self.patch(target, pdb, now).map(|patch| Write::Update(pdb, patch)),
             None => Some(Write::Create(self.manifest(target, now))),
         });
         deletions.chain(write).collect()
+    }
+
+    /// Whether its writes must wait for `pdb`, which was to be deleted but is still there.
+    pub fn waits_for(&self, pdb: &Pdb) -> bool {
+        let Some(target) = self.target.as_ref().filter(|_| self.existing.is_empty()) else { return false };
+        let overlaps = pdb.spec.selector.as_ref().is_some_and(|theirs| {
+            target.selector.matches(&theirs.match_labels)
+                || self.workload.pod_labels(self.kind).iter().any(|pod| theirs.matches(pod))
+        });
+        overlaps || *target.name == *pdb.metadata.name
     }
 
     /// A new PDB is what patching an empty one gives.

@@ -68,6 +68,16 @@ fn enforcement_says_what_an_annotation_may_do() {
 }
 
 #[test]
+fn a_gate_opens_for_any_value_but_an_empty_one() {
+    let gated = policy("standard", json!({"overrideRequiresAnnotation": "ok"}));
+    check([gated.clone(), asking("non-critical").annotated("ok", "no")], &["Budget minAvailable 20%"]);
+    check(
+        [gated, asking("non-critical").annotated("ok", "")],
+        &["Budget minAvailable 50% !OverrideRequiresAnnotation"],
+    );
+}
+
+#[test]
 fn a_custom_floor_keeps_its_numbers() {
     let custom = policy("custom", json!({"enforcement": "flexible", "customPDBConfig": {"maxUnavailable": 2}}));
     check([custom.clone(), asking("mission-critical")], &["Budget maxUnavailable 2 !BelowMinimum"]);

@@ -80,10 +80,13 @@ impl Cluster {
     }
 
     fn decide<T>(&self, read: impl FnOnce(&[Decision<'_>]) -> T) -> T {
-        let workloads: Vec<(WorkloadKind, Workload)> = WorkloadKind::NAMES
+        let mut workloads: Vec<(WorkloadKind, Workload)> = WorkloadKind::NAMES
             .iter()
             .flat_map(|kind| self.all(kind).into_iter().map(|workload| (kind.parse().unwrap(), workload)))
             .collect();
+        for (_, workload) in &mut workloads {
+            workload.shrink();
+        }
         let (pdbs, policies) = (self.all("PodDisruptionBudget"), self.all("PDBPolicy"));
         let snapshot = Snapshot::new(workloads.iter().map(|(kind, workload)| (*kind, workload)), &pdbs, &policies);
         read(&plan(&snapshot, &self.options, self.now))

@@ -120,6 +120,13 @@ fn a_workload_keeps_its_pdb_against_a_newcomer_that_sorts_first() {
 }
 
 #[test]
+fn only_a_pdb_that_would_overlap_waits_for_one_that_lingers() {
+    let lingering: Pdb = from_value(user_pdb("old", &json!({"matchLabels": {"app": "a"}}))).unwrap();
+    let cluster = Cluster::of([policy("standard", json!({})), deployment("a", 4), deployment("b", 4)]);
+    assert_eq!(cluster.decide(|all| [all[0].waits_for(&lingering), all[1].waits_for(&lingering)]), [true, false]);
+}
+
+#[test]
 fn a_taken_name_leads_to_the_second_and_then_to_an_error() {
     let taken = |name| user_pdb(name, &json!({"matchLabels": {"app": "other"}}));
     assert_eq!(pdb_names(&settled([deployment("web", 4), taken("web-pdb")])), ["web-pdb", "web-deployment-pdb"]);

@@ -1,0 +1,84 @@
+//! The command line.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Parser, Subcommand};
+use std::str::FromStr;
+use trimtab_core::pdb::{Options, UnhealthyPodEviction, UnknownName, ZeroDisruption};
+use trimtab_runtime::cli::CommonFlags;
+use trimtab_runtime::explain::ExplainFlags;
+use trimtab_runtime::listener::ListenAddr;
+use trimtab_runtime::webhook::CertificateFlags;
+
+const EXAMPLES: &str = "Examples:
+  pdb-operator explain                    What would happen in the cluster of your kubeconfig
+  pdb-operator explain -f manifests/      The same for files, with no cluster
+  pdb-operator --watch-namespace=shop     Keep the PDBs of one namespace";
+
+/// Keeps PodDisruptionBudgets from policies, in whole groups for a LeaderWorkerSet
+#[derive(Debug, Parser)]
+#[command(name = crate::NAME, version, after_help = EXAMPLES)]
+#[command(mut_arg("metrics_addr", |arg| arg.alias("metrics-bind-address")))]
+#[command(mut_arg("health_addr", |arg| arg.alias("health-probe-bind-address")))]
+#[command(mut_arg("cert_dir", |arg| arg.alias("webhook-cert-path")))]
+pub struct Cli {
+    /// See only this namespace's workloads, PDBs and policies [default: all]
+    #[arg(long, value_name = "NAMESPACE", value_parser = namespace)]
+    watch_namespace: Option<String>,
+    /// Only policies in these namespaces reach beyond their own [default: all do]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = namespace)]
+    global_policy_namespaces: Option<Vec<String>>,
+    /// Where a class's percentage would allow no eviction: let one pod go, or keep the percentage
+    #[arg(long, value_name = "MODE", default_value_t, value_parser = one_of::<ZeroDisruption>(ZeroDisruption::NAMES))]
+    zero_disruption: ZeroDisruption,
+    /// With `AlwaysAllow`, a crash-looping pod never holds up a drain
+    #[arg(long, value_name = "POLICY", default_value_t)]
+    #[arg(value_parser = one_of::<UnhealthyPodEviction>(UnhealthyPodEviction::NAMES))]
+    unhealthy_pod_eviction_policy: UnhealthyPodEviction,
+    /// Serves the eviction guard, over TLS
+    #[arg(long, value_name = "[HOST]:PORT", default_value = "off")]
+    pub eviction_guard_bind_address: ListenAddr,
+    #[command(flatten)]
+    pub certificates: CertificateFlags,
+    #[command(flatten)]
+    pub common: CommonFlags,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Show which PDB each workload would get, and why. Writes nothing
+    Explain(ExplainFlags),
+}
+
+impl Cli {
+    pub fn watch_namespace(&self) -> Option<&str> {
+        self.watch_namespace.as_deref().filter(|namespace| !namespace.is_empty())
+    }
+
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.global_policy_namespaces.clone_from(&self.global_policy_namespaces);
+        options.zero_disruption = self.zero_disruption;
+        options.unhealthy_pod_eviction = self.unhealthy_pod_eviction_policy;
+        options
+    }
+}
+
+fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: Clone + FromStr<Err = UnknownName> + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.parse())
+}
+
+/// An empty value names no namespace.
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let name = text.trim();
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    if name.len() <= 63 && name.chars().all(allowed) && name.trim_matches('-') == name {
+        Ok(name.to_owned())
+    } else {
+        Err("it is not the name of a namespace")
+    }
+}

@@ -1,0 +1,145 @@
+//! The eviction guard: a webhook that every replica serves. Its rule is [`trimtab_core::pdb::guard`].
+
+use crate::cli::Cli;
+use crate::watch::Cluster;
+use anyhow::Context;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::sync::Arc;
+use std::time::Duration;
+use trimtab_core::leader_worker_set::{GROUP_INDEX_LABEL, NAME_LABEL};
+use trimtab_core::object::{Key, Kind, Meta, Text};
+use trimtab_core::pdb::guard::{Limit, Verdict};
+use trimtab_core::pdb::{Pdb, WorkloadKind, keys};
+use trimtab_core::pod::Pod;
+use trimtab_runtime::cache::{Change, Pool};
+use trimtab_runtime::metrics::Counter;
+use trimtab_runtime::webhook::{self, Managed, Request, Response, Webhook};
+use trimtab_runtime::{Api, App, Cache, Patch, Query};
+
+/// Below the webhook's timeout of 5 s, at which the API server would let the eviction through.
+const DEADLINE: Duration = Duration::from_secs(3);
+/// The code that drains try again.
+const TOO_MANY_REQUESTS: u16 = 429;
+
+pub async fn start(app: &mut App, cli: &Cli, cluster: &Arc<Cluster>, decisions: Counter<2>) -> anyhow::Result<()> {
+    let members = Cache::new(Query::all(Kind::POD).within(cli.watch_namespace()).labelled(NAME_LABEL));
+    let guard = Arc::new(Guard {
+        api: app.api.clone(),
+        cluster: cluster.clone(),
+        members: members.clone(),
+        decisions,
+        dry_run: cli.common.dry_run,
+    });
+    let certificates = cli.certificates.or(Managed::new(webhook::VALIDATING, crate::NAME));
+    let handler = move |request| guard.clone().review(request);
+    let started = Webhook::start(app, cli.eviction_guard_bind_address, "/validate-eviction", certificates, handler);
+    let Some(webhook) = started.await? else { return Ok(()) };
+
+    let mut texts = Pool::default();
+    let slim = move |pod| Member::of(&pod, &mut texts);
+    app.watch(&members, slim, move |change: &Change<Member>| {
+        if change.old.as_ref().zip(change.new.as_ref()).is_some_and(|(old, new)| new.evicted && !old.evicted) {
+            webhook.expect_call();
+        }
+    });
+    Ok(())
+}
+
+struct Guard {
+    api: Api,
+    cluster: Arc<Cluster>,
+    members: Cache<Member>,
+    decisions: Counter<2>,
+    dry_run: bool,
+}
+
+impl Guard {
+    async fn review(self: Arc<Self>, request: Request) -> Response {
+        let pod = Key::new(&*request.namespace, &*request.name);
+        let Some(member) = self.members.get(&pod) else { return Response::allow() };
+        let Some((pdb, limit)) = self.limit(&pod.namespace, &member.set) else { return Response::allow() };
+
+        let reserve = !self.dry_run && !is_dry_run(&request);
+        let denial = match tokio::time::timeout(DEADLINE, self.judge(&pdb, limit, &member, reserve)).await {
+            Ok(Ok(denial)) => denial,
+            Ok(Err(error)) => Some(format!("cannot tell which groups are up: {error:#}")),
+            Err(_) => Some(format!("cannot tell within {DEADLINE:?} which groups are up")),
+        };
+        self.decisions.inc([&pod.namespace, if denial.is_some() { "denied" } else { "allowed" }]);
+        let Some(why) = denial else { return Response::allow() };
+        let message = format!("LeaderWorkerSet {}: {why}", member.set);
+        tracing::info!(%pod, dry_run = self.dry_run, "denying an eviction: {message}");
+        if self.dry_run { Response::allow() } else { Response::deny(TOO_MANY_REQUESTS, message) }
+    }
+
+    /// The PDB and the limit of a set whose budget is in groups.
+    fn limit(&self, namespace: &str, set: &str) -> Option<(Key, Limit)> {
+        let view = self.cluster.is_known().then(|| self.cluster.view(namespace))?;
+        let decisions = view.plan(&self.cluster.options, Timestamp::now());
+        let mut sets = decisions.iter().filter(|decision| decision.kind == WorkloadKind::LeaderWorkerSet);
+        let decision = sets.find(|decision| &*decision.workload.metadata.name == set)?;
+        Some((Key::new(namespace, decision.pdb_name()?), Limit::of(decision)?))
+    }
+
+    /// Why the eviction must wait, if it must. Caches lag, so both reads go to the API server.
+    async fn judge(&self, key: &Key, limit: Limit, member: &Member, reserve: bool) -> anyhow::Result<Option<String>> {
+        let set = Query::all(Kind::POD).within(&*key.namespace).labelled(format!("{NAME_LABEL}={}", member.set));
+        loop {
+            let pdb = self.api.get::<Pdb>(&Kind::POD_DISRUPTION_BUDGET, key).await?;
+            let pdb = pdb.with_context(|| format!("PDB {} does not exist yet", key.name))?;
+            let pods = self.api.list::<Pod>(&set).await?;
+            let pods: Vec<_> = pods.into_iter().map(|pod| Arc::unwrap_or_clone(pod.object)).collect();
+            let reservations = match limit.judge(&member.group, &pdb, &pods, Timestamp::now()) {
+                Verdict::Deny(why) => return Ok(Some(why)),
+                Verdict::Reserve(reservations) if reserve => reservations,
+                Verdict::Reserve(_) | Verdict::Allow => return Ok(None),
+            };
+            let patch = Patch::merge(json!({"metadata": {"annotations": {keys::DISRUPTED_GROUPS: reservations}}}));
+            match self.api.patch(&Kind::POD_DISRUPTION_BUDGET, key, patch.if_version(&pdb.version)).await {
+                Err(error) if error.is_conflict() => {}
+                stored => return Ok(stored.map(|_| None)?),
+            }
+        }
+    }
+}
+
+/// `kubectl drain --dry-run=server` says so only inside the Eviction.
+fn is_dry_run(request: &Request) -> bool {
+    let eviction = request.object::<Value>().ok().flatten().unwrap_or_default();
+    request.dry_run || eviction["deleteOptions"]["dryRun"].as_array().is_some_and(|stages| !stages.is_empty())
+}
+
+/// A pod of a LeaderWorkerSet.
+#[derive(PartialEq)]
+struct Member {
+    set: Text,
+    group: Text,
+    evicted: bool,
+}
+
+impl Member {
+    fn of(pod: &StoredPod, texts: &mut Pool<Text>) -> Option<Self> {
+        let mut label = |key| {
+            let mut value = Text::from(pod.metadata.labels.get(key)?);
+            texts.share(&mut value);
+            Some(value)
+        };
+        let evicted = pod.status.conditions.iter().any(|condition| condition.reason == "EvictionByEvictionAPI");
+        Some(Self { set: label(NAME_LABEL)?, group: label(GROUP_INDEX_LABEL)?, evicted })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StoredPod {
+    metadata: Meta,
+    status: StoredStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StoredStatus {
+    conditions: Vec<trimtab_core::condition::Condition>,
+}

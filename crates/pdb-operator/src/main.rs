@@ -1,0 +1,28 @@
+//! Keeps one PodDisruptionBudget for each Deployment, StatefulSet and LeaderWorkerSet, as policies ask.
+
+mod cli;
+mod controller;
+mod crd;
+mod explain;
+mod guard;
+mod metrics;
+mod namespace;
+mod policies;
+mod progress;
+mod report;
+mod watch;
+
+use cli::{Cli, Command};
+use std::process::ExitCode;
+
+const NAME: &str = "pdb-operator";
+
+fn main() -> ExitCode {
+    let cli: Cli = trimtab_runtime::cli::parse();
+    trimtab_runtime::main(&cli.common, async {
+        match &cli.command {
+            Some(Command::Explain(flags)) => explain::run(&cli, flags).await,
+            None => controller::run(&cli).await,
+        }
+    })
+}

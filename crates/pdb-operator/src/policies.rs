@@ -1,0 +1,78 @@
+//! Keeps the status of every policy.
+
+use crate::controller::Controller;
+use crate::progress::Progress;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+use trimtab_core::pdb::{Policy, PolicyStatus, Tally, keys};
+use trimtab_runtime::queue::Reconciled;
+use trimtab_runtime::{ApiError, Event, Patch, Versioned};
+
+/// Summing up plans every namespace, so a burst of changes shares one pass.
+const PAUSE: SignedDuration = SignedDuration::from_millis(500);
+
+impl Controller {
+    pub async fn reconcile_policies(&self) -> Reconciled {
+        let (policies, now) = (self.cluster.policies.list(None), Timestamp::now());
+        let Some(crd) = self.cluster.policy_crd().filter(|_| !self.dry_run && !policies.is_empty()) else {
+            return Ok(None);
+        };
+        if now.duration_since(self.summed_at.get()).abs() < PAUSE {
+            return Ok(Some(self.summed_at.get() + PAUSE));
+        }
+        self.summed_at.set(now);
+        let mut tally = Tally::default();
+        for namespace in self.cluster.namespaces() {
+            let view = self.cluster.view(&namespace);
+            tally.add(&view.plan(&self.cluster.options, now), view.policies(), &self.cluster.options);
+        }
+
+        let mut progress = Progress::default();
+        for policy in &policies {
+            let meta = &policy.metadata;
+            let mut status = tally.status(policy, now);
+            status.workload_count = status.workload_count.filter(|_| crd.keeps_workload_count);
+            let held = meta.finalizers.iter().any(|finalizer| &**finalizer == keys::POLICY_FINALIZER);
+            if !held && (meta.is_terminating() || status == policy.status) || progress.is_full() {
+                continue;
+            }
+            let result = if held {
+                self.remove_finalizer(&Policy::KIND, meta, &policy.version, keys::POLICY_FINALIZER).await
+            } else {
+                self.write_status(policy, &status).await
+            };
+            progress.record(&self.cluster.policies, meta.key(), Some(policy.version.clone()), result);
+        }
+        progress.finish(None).await
+    }
+
+    async fn write_status(&self, policy: &Versioned<Policy>, status: &PolicyStatus) -> Result<(), ApiError> {
+        let mut patch = json!({"status": status});
+        // A merge patch clears a list only if it names it.
+        for list in ["appliedToWorkloads", "pdbsManaged"] {
+            patch["status"][list] = patch["status"][list].take();
+        }
+        let patch = Patch::merge(patch).to("status").if_version(&policy.version);
+        self.api.patch(&Policy::KIND, &policy.metadata.key(), patch).await?;
+
+        let (before, after) = (count(&policy.status), count(status));
+        if before != after {
+            let reason = if after > before { "PolicyApplied" } else { "PolicyUpdated" };
+            let message = format!("workloads with a PDB from this policy: {after} (before: {before})");
+            self.events.publish(Event::normal(&Policy::KIND, &policy.metadata, reason, message));
+        }
+        if let Some(fault) = fault(status).filter(|_| fault(status) != fault(&policy.status)) {
+            self.events.publish(Event::warning(&Policy::KIND, &policy.metadata, "PolicyInvalid", fault));
+        }
+        Ok(())
+    }
+}
+
+fn count(status: &PolicyStatus) -> usize {
+    status.workload_count.and_then(|count| count.try_into().ok()).unwrap_or(status.applied_to_workloads.len())
+}
+
+fn fault(status: &PolicyStatus) -> Option<&str> {
+    let validated = status.conditions.iter().find(|condition| condition.r#type == "Validated")?;
+    (!validated.holds()).then_some(&validated.message)
+}

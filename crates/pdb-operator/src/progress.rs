@@ -1,0 +1,69 @@
+//! How the writes of one pass went, and so when the next is due.
+
+use jiff::Timestamp;
+use std::time::{Duration, Instant};
+use trimtab_core::object::{Key, Text};
+use trimtab_runtime::queue::Reconciled;
+use trimtab_runtime::{ApiError, Backoff, Cache};
+
+pub const RETRY: Backoff = Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(10) };
+/// How long a task waits for a watch to show what it wrote.
+const CATCH_UP: Duration = Duration::from_secs(2);
+/// A longer pass would act on old decisions, and hold up a shutdown.
+const WRITES_PER_PASS: usize = 64;
+
+#[derive(Default)]
+pub struct Progress<'a> {
+    /// For each write that took effect or met a newer object: whether the cache has moved past what was decided on.
+    echoes: Vec<Box<dyn Fn() -> bool + 'a>>,
+    /// Whether something is left that a new decision will settle.
+    unfinished: bool,
+    failure: Option<ApiError>,
+}
+
+impl<'a> Progress<'a> {
+    /// Notes a write to the object that `cache` had at `version`, and returns its error if a person should hear of it.
+    pub fn record<T>(
+        &mut self,
+        cache: &'a Cache<T>,
+        key: Key,
+        version: Option<Text>,
+        result: Result<(), ApiError>,
+    ) -> Option<String> {
+        match result {
+            Err(error) if error.has_cause("NamespaceTerminating") => return None,
+            Err(error) if error.is_conflict() || error.is_not_found() => self.unfinished = true,
+            Err(error) => return Some(self.failure.insert(error).to_string()),
+            Ok(()) => {}
+        }
+        self.echoes.push(Box::new(move || cache.get(&key).map(|object| object.version) != version));
+        None
+    }
+
+    /// Whether enough was written for one pass.
+    pub fn is_full(&mut self) -> bool {
+        let full = self.echoes.len() >= WRITES_PER_PASS;
+        self.unfinished |= full;
+        full
+    }
+
+    /// Waits until the caches show the writes, so that the next decision counts them.
+    pub async fn finish(mut self, recheck_at: Option<Timestamp>) -> Reconciled {
+        let start = Instant::now();
+        loop {
+            self.echoes.retain(|seen| !seen());
+            if self.echoes.is_empty() || start.elapsed() > CATCH_UP {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        let now = Timestamp::now();
+        match (self.failure, recheck_at) {
+            _ if self.unfinished => Ok(Some(now)),
+            // One object's failure must not make the others late for a window's edge.
+            (Some(_), Some(edge)) if edge < now + RETRY.longest => Ok(Some(edge)),
+            (Some(failure), _) => Err(failure.into()),
+            (None, _) => Ok(recheck_at),
+        }
+    }
+}

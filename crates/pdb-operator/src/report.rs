@@ -1,0 +1,126 @@
+//! Events and counters for workloads. A state is reported when it is entered, not on each pass.
+
+use crate::metrics::Counters;
+use jiff::{SignedDuration, Timestamp};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::time::Duration;
+use trimtab_core::pdb::{Change, Decision, Reason, Write};
+use trimtab_runtime::{Event, Events};
+
+/// How long the counters of a namespace outlive its last workload.
+const LINGER: SignedDuration = SignedDuration::from_hours(1);
+
+pub struct Reporter {
+    events: Events,
+    counters: Counters,
+    hasher: RandomState,
+    namespaces: RefCell<HashMap<String, Reported>>,
+}
+
+struct Reported {
+    /// The hashes of all that held at the last pass, sorted.
+    facts: Vec<u64>,
+    empty_since: Option<Timestamp>,
+}
+
+impl Reporter {
+    pub fn new(events: Events, counters: Counters) -> Self {
+        Self { events, counters, hasher: RandomState::new(), namespaces: RefCell::default() }
+    }
+
+    /// Reports what is new in a namespace's plan. For an empty namespace, returns when to call again to forget it.
+    pub fn observe(&self, namespace: &str, decisions: &[Decision<'_>], now: Timestamp) -> Option<Timestamp> {
+        let mut namespaces = self.namespaces.borrow_mut();
+        let before = namespaces.remove(namespace);
+        let mut facts = Vec::new();
+        let mut is_new = |fact| {
+            facts.push(fact);
+            before.as_ref().is_none_or(|before| before.facts.binary_search(&fact).is_err())
+        };
+        for decision in decisions {
+            // After a restart, a PDB that is right shows that its news was told. Warnings are worth repeating.
+            let told = before.is_none() && decision.target.is_some() && decision.writes(now).is_empty();
+            for notice in &decision.notices {
+                let warning = notice.reason.is_warning();
+                if is_new(self.fact(decision, notice)) && (warning || !told) {
+                    let event = if warning { warning_on } else { normal_on };
+                    self.events.publish(event(decision, notice.reason.as_str(), notice.message.clone()));
+                }
+            }
+            if let (Some(target), Some(policy)) = (&decision.target, decision.policy)
+                && is_new(
+                    self.fact(decision, (&policy.metadata.uid, policy.enforcement(), target.ruling, target.class)),
+                )
+            {
+                self.counters.ruled(namespace, policy, target.ruling);
+            }
+        }
+        facts.sort_unstable();
+
+        let empty_since = decisions.is_empty().then(|| before.and_then(|before| before.empty_since).unwrap_or(now));
+        let forget_at = empty_since.map(|since| since + LINGER);
+        if forget_at.is_some_and(|at| at <= now) {
+            self.counters.forget(namespace);
+            return None;
+        }
+        namespaces.insert(namespace.to_owned(), Reported { facts, empty_since });
+        forget_at
+    }
+
+    pub fn wrote(&self, decision: &Decision<'_>, write: &Write<'_>) {
+        let reason = match write {
+            Write::Create(_) => "PDBCreated",
+            Write::Update(..) => "PDBUpdated",
+            Write::Delete(_) => "PDBDeleted",
+        };
+        self.events.publish(normal_on(decision, reason, describe(decision, write)));
+        if decision.reason == Reason::NotSelected {
+            self.events.publish(normal_on(decision, &format!("{}Unmanaged", decision.kind), decision.message()));
+        }
+        self.counters.wrote(decision, write);
+    }
+
+    /// Logs a write that a dry run leaves out.
+    pub fn would(&self, decision: &Decision<'_>, write: &Write<'_>) {
+        let event = normal_on(decision, "DryRun", format!("would have {}", describe(decision, write)));
+        self.events.publish(event.once_per(Duration::from_hours(1)));
+    }
+
+    pub fn failed(&self, decision: &Decision<'_>, write: &Write<'_>, error: &str) {
+        let reason = match write {
+            Write::Create(_) => "PDBCreationFailed",
+            Write::Update(..) => "PDBUpdateFailed",
+            Write::Delete(_) => "PDBDeletionFailed",
+        };
+        let event = warning_on(decision, reason, format!("{error}; it will be retried"));
+        self.events.publish(event.reason_once_per(Duration::from_mins(5)));
+    }
+
+    fn fact(&self, decision: &Decision<'_>, about: impl Hash) -> u64 {
+        self.hasher.hash_one((&decision.workload.metadata.uid, about))
+    }
+}
+
+fn describe(decision: &Decision<'_>, write: &Write<'_>) -> String {
+    let why = decision.message();
+    match (write, &decision.target) {
+        (Write::Delete(pdb), Some(target)) => format!("deleted PDB {}: it doubles {}", pdb.metadata.name, target.name),
+        (Write::Delete(pdb), None) => format!("deleted PDB {}: {why}", pdb.metadata.name),
+        (Write::Update(pdb, _), Some(target)) if decision.change() == Change::Update => {
+            let old = pdb.budget().map_or_else(|| "no budget".to_owned(), |budget| budget.to_string());
+            format!("updated PDB {} from {old} to {} ({why})", target.name, target.budget)
+        }
+        (Write::Update(pdb, _), _) => format!("updated the metadata of PDB {} ({why})", pdb.metadata.name),
+        (Write::Create(_), _) => format!("created PDB {} ({why})", decision.pdb_name().unwrap_or_default()),
+    }
+}
+
+fn normal_on(decision: &Decision<'_>, reason: &str, message: String) -> Event {
+    Event::normal(&decision.kind.kind(), &decision.workload.metadata, reason, message)
+}
+
+fn warning_on(decision: &Decision<'_>, reason: &str, message: String) -> Event {
+    Event::warning(&decision.kind.kind(), &decision.workload.metadata, reason, message)
+}

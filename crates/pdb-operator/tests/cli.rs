@@ -1,0 +1,104 @@
+//! The command line, through the binary.
+
+use serde_json::{Value, json};
+use std::io::Write;
+use std::process::{Command, Output, Stdio};
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/pdb-operator/examples");
+const MIXED: &str = "
+apiVersion: availability.pdboperator.io/v1alpha1
+kind: PDBPolicy
+metadata: {name: all, namespace: platform}
+spec: {availabilityClass: standard, enforcement: strict, priority: 2000, workloadSelector: {namespaces: [default]}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web, annotations: {pdboperator.io/availability-class: non-critical}}
+spec: {replicas: 4, selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}}}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: db}
+spec: {replicas: 3, selector: {matchLabels: {app: db}}, template: {metadata: {labels: {app: db}}}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: primary}
+spec: {minAvailable: 1, selector: {matchLabels: {app: db, role: primary}}}
+";
+
+fn run(args: &[&str], input: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_pdb-operator"));
+    command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().expect("the binary starts");
+    child.stdin.take().expect("it is piped").write_all(input.as_bytes()).expect("it reads its input");
+    child.wait_with_output().expect("it ends")
+}
+
+fn printed(args: &[&str], input: &str) -> String {
+    let output = run(args, input);
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+fn decisions(flags: &[&str]) -> Value {
+    let json = printed(&[&["explain", "-f", "-", "-o", "json"], flags].concat(), MIXED);
+    serde_json::from_str::<Value>(&json).expect("it prints JSON")["decisions"].take()
+}
+
+#[test]
+fn help() {
+    insta::assert_snapshot!(printed(&["--help"], ""));
+}
+
+#[test]
+fn table() {
+    insta::assert_snapshot!(printed(&["explain", "-f", "-"], MIXED));
+}
+
+#[test]
+fn json() {
+    insta::assert_snapshot!(printed(&["explain", "-f", "-", "-o", "json"], MIXED));
+}
+
+#[test]
+fn examples() {
+    insta::assert_snapshot!(printed(&["explain", "-f", EXAMPLES], ""));
+}
+
+#[test]
+fn showing_one_namespace_keeps_outside_policies_but_watching_one_does_not() {
+    let policy_of_web = |flags| decisions(flags)[1]["policy"].take();
+    assert_eq!(policy_of_web(&["-n", "default"]), "platform/all");
+    assert_eq!(policy_of_web(&["--global-policy-namespaces=a, platform"]), "platform/all");
+    assert_eq!(policy_of_web(&["--global-policy-namespaces="]), json!(null));
+    assert_eq!(policy_of_web(&["--watch-namespace=default"]), json!(null));
+}
+
+#[test]
+fn a_bad_value_names_its_flag() {
+    for flag in [
+        "--watch-namespace",
+        "--global-policy-namespaces",
+        "--zero-disruption",
+        "--unhealthy-pod-eviction-policy",
+        "--eviction-guard-bind-address",
+        "--webhook-san",
+    ] {
+        let output = run(&["explain", "-f", EXAMPLES, &format!("{flag}=No Such")], "");
+        assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains(flag), "{flag}");
+    }
+}
+
+#[test]
+fn the_flag_names_of_pdb_operator_work() {
+    let flags = ["--metrics-bind-address=:8443", "--health-probe-bind-address=:8081", "--webhook-cert-path=/certs"];
+    assert_eq!(decisions(&flags), decisions(&[]));
+}
+
+#[test]
+fn an_unreadable_workload_is_refused_with_its_field() {
+    let output = run(&["explain", "-f", "-"], &MIXED.replace("replicas: 4", "replicas: many"));
+    let error = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && error.contains("default/web") && error.contains("spec.replicas"), "{error}");
+}
