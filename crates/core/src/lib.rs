@@ -10,6 +10,7 @@
 
 pub mod canary;
 pub mod downscaler;
+pub mod nodepool;
 pub mod pdb;
 pub mod vpa;
 

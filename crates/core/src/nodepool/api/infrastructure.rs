@@ -1,0 +1,246 @@
+//! What the platform operator sets: node type, network, provider account and tags.
+
+use super::int;
+use crate::nodepool::{ResourceList, Taint, keys};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// What a pool's VMs are, and where they come from.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "crd", schemars(transform = super::crd::infrastructure_rules))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Infrastructure {
+    /// The cloud region. Required for `aws` and `oci`. It cannot be changed.
+    #[serde(default)]
+    #[cfg_attr(feature = "crd", schemars(length(max = 63)))]
+    pub region: String,
+    /// The kind of VM.
+    pub node_type: NodeType,
+    /// Where VMs are attached.
+    #[serde(default)]
+    pub network: Network,
+    /// The provider account: exactly one of `aws`, `oci`, `clusterAPI` and `http`. The kind cannot be changed.
+    pub provider: Provider,
+    /// Cloud tags for every VM and disk, applied again after a change. No key may start with `trimtab-`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(feature = "crd", schemars(extend("maxProperties" = 64)))]
+    pub tags: BTreeMap<String, String>,
+    /// The labels that new nodes register with.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_labels: BTreeMap<String, String>,
+    /// The taints that new nodes register with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub node_taints: Vec<Taint>,
+    /// Keys of taints that something else removes once a new node is usable.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub startup_taints: Vec<String>,
+    /// A Secret in the controller's namespace whose key `userData` boots a VM. `${POOL}`, `${MACHINE}`,
+    /// `${NODE_LABELS}` and `${NODE_TAINTS}` are filled in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user_data_secret: Option<String>,
+    /// Gives each VM a data disk that outlives it, and makes the pool stateful.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data_disk: Option<DataDisk>,
+}
+
+impl Infrastructure {
+    /// The labels that the Node of `machine` registers with.
+    pub fn labels_of(&self, pool: &str, machine: &str) -> BTreeMap<String, String> {
+        let own = [(keys::POOL_LABEL, pool), (keys::MACHINE_LABEL, machine)];
+        self.node_labels.clone().into_iter().chain(own.map(|(key, value)| (key.into(), value.into()))).collect()
+    }
+
+    /// Fills in the four placeholders of user data, in one pass. All other text stays as it is.
+    pub fn user_data(&self, template: &str, pool: &str, machine: &str) -> String {
+        let labels: Vec<_> = self.labels_of(pool, machine).iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let taints: Vec<_> = self.node_taints.iter().map(Taint::to_string).collect();
+        let (labels, taints) = (labels.join(","), taints.join(","));
+        let values = [("POOL}", pool), ("MACHINE}", machine), ("NODE_LABELS}", &labels), ("NODE_TAINTS}", &taints)];
+
+        let mut pieces = template.split("${");
+        let mut filled = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let known = values.iter().find_map(|(name, value)| Some([*value, piece.strip_prefix(name)?]));
+            filled.extend(known.unwrap_or(["${", piece]));
+        }
+        filled
+    }
+}
+
+/// The kind of VM.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct NodeType {
+    /// The provider's instance type or shape.
+    #[cfg_attr(feature = "crd", schemars(length(min = 1)))]
+    pub instance_type: String,
+    /// The provider's image.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// The size of the boot disk.
+    #[serde(default = "int::<50>", rename = "bootDiskGiB")]
+    #[cfg_attr(feature = "crd", schemars(range(min = 1)))]
+    pub boot_disk_gib: i32,
+    /// What a node offers to pods, for a pool that has never had one. A resource left out is 0, but `pods` is 110.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allocatable: Option<ResourceList>,
+}
+
+/// Where VMs are attached.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Network {
+    /// The one subnet, and so the one zone, of the pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subnet: Option<String>,
+    /// Security groups, or OCI network security groups.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub security_groups: Vec<String>,
+}
+
+/// A provider account. In a valid spec exactly one kind is set.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "crd", schemars(transform = super::crd::provider_rules))]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Provider {
+    /// Amazon EC2.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aws: Option<Aws>,
+    /// Oracle Cloud Infrastructure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oci: Option<Oci>,
+    /// A Cluster API `MachineDeployment`. It has no stopped VMs, data disks or tags.
+    #[serde(rename = "clusterAPI", skip_serializing_if = "Option::is_none")]
+    pub cluster_api: Option<ClusterApi>,
+    /// A service that speaks the HTTP provider protocol.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub http: Option<Http>,
+    /// A Secret in the controller's namespace with the provider's credentials.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credentials_secret: Option<String>,
+}
+
+/// Amazon EC2.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Aws {
+    /// The name of the IAM instance profile of new VMs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance_profile: Option<String>,
+    /// A URL in place of the region's EC2 endpoint.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
+}
+
+/// Oracle Cloud Infrastructure.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "crd", schemars(extend("required" = ["compartmentId", "availabilityDomain"])))]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Oci {
+    /// The OCID of the compartment.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub compartment_id: String,
+    /// The availability domain of the subnet.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub availability_domain: String,
+    /// OCPUs of a flexible shape.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "crd", schemars(range(min = 1)))]
+    pub ocpus: Option<i32>,
+    /// Memory of a flexible shape.
+    #[serde(rename = "memoryGiB", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "crd", schemars(range(min = 1)))]
+    pub memory_gib: Option<i32>,
+    /// A URL in place of the region's endpoint.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
+}
+
+/// A Cluster API `MachineDeployment`.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "crd", schemars(extend("required" = ["namespace", "machineDeployment"])))]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClusterApi {
+    /// Its namespace.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// Its name.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub machine_deployment: String,
+}
+
+/// A service that speaks the HTTP provider protocol.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Http {
+    /// Its base URL. With a token, it must be https or on loopback.
+    #[cfg_attr(feature = "crd", schemars(pattern("^https?://")))]
+    pub url: String,
+    /// Passed on with every launch.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parameters: BTreeMap<String, String>,
+}
+
+/// The data disk of a new VM.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct DataDisk {
+    /// Its first size.
+    #[serde(rename = "sizeGiB")]
+    #[cfg_attr(feature = "crd", schemars(range(min = 1)))]
+    pub size_gib: i32,
+    /// Where the VM mounts it.
+    #[serde(default = "data_path")]
+    #[cfg_attr(feature = "crd", schemars(pattern("^/")))]
+    pub mount_path: String,
+    /// gp3 IOPS on AWS: 3000 to 80000. AWS bills what exceeds 3000.
+    #[serde(default = "int::<3000>")]
+    pub iops: i32,
+    /// gp3 throughput on AWS: 125 to 2000. AWS bills what exceeds 125.
+    #[serde(default = "int::<125>", rename = "throughputMiBps")]
+    pub throughput_mibps: i32,
+    /// The performance level on OCI: 0 to 120, in tens. OCI bills each level.
+    #[serde(default = "int::<20>", rename = "vpusPerGB")]
+    pub vpus_per_gb: i32,
+}
+
+fn data_path() -> String {
+    "/var/lib/data".to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn user_data_gets_four_placeholders_and_keeps_the_rest() {
+        let infrastructure: Infrastructure = serde_json::from_value(json!({
+            "nodeType": {"instanceType": "m"}, "provider": {}, "nodeLabels": {"team": "shop"},
+            "nodeTaints": [{"key": "gpu", "value": "a", "effect": "NoSchedule"}, {"key": "b", "effect": "NoExecute"}],
+        }))
+        .unwrap();
+        assert_eq!(
+            infrastructure.user_data("${HOME} $POOL ${${POOL}} ${NODE_LABELS} ${NODE_TAINTS} ${MACHINE}${", "p", "p-1"),
+            "${HOME} $POOL ${p} team=shop,trimtab.dev/machine=p-1,trimtab.dev/node-pool=p \
+             gpu=a:NoSchedule,b:NoExecute p-1${"
+        );
+    }
+}

@@ -1,0 +1,149 @@
+//! The limits of a spec. The CRD holds them too; these are for files that no API server has seen.
+
+use super::{Infrastructure, ScaleDownAction, Scaling, Spec, Stateful};
+use serde_json::Value;
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+/// The first limit that a spec breaks.
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidSpec(String);
+
+type Checked = Result<(), InvalidSpec>;
+
+impl Spec {
+    /// Reads the `spec` of the pool called `name`: fills in the defaults, and checks every limit.
+    pub fn read(name: &str, mut spec: Value) -> Result<Self, InvalidSpec> {
+        require(name.len() <= 40, "metadata.name must have at most 40 characters")?;
+        require(!spec.is_null(), "spec is missing")?;
+        drop_nulls(&mut spec);
+        let spec: Self = serde_path_to_error::deserialize(spec).map_err(|error| {
+            let path = format!("spec.{}", error.path());
+            InvalidSpec(format!("{}: {}", path.trim_end_matches('.'), error.inner()))
+        })?;
+        scaling(&spec.scaling)?;
+        infrastructure(&spec.infrastructure)?;
+        if spec.infrastructure.provider.cluster_api.is_some() {
+            let stops = spec.scaling.scale_down_action == ScaleDownAction::Stop;
+            require(!stops, "spec.scaling.scaleDownAction must be Terminate: clusterAPI cannot stop a VM")?;
+            require(!spec.is_stateful(), "spec.infrastructure.dataDisk must be left out: clusterAPI has no disks")?;
+        }
+        if let Some(settings) = &spec.stateful {
+            stateful(settings, &spec.infrastructure)?;
+        }
+        Ok(spec)
+    }
+}
+
+/// The API server reads a null as an absent field.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, value| !value.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+fn scaling(scaling: &Scaling) -> Checked {
+    within("scaling.maxNodes", scaling.max_nodes, 1..=1000)?;
+    within("scaling.minNodes", scaling.min_nodes, 0..=scaling.max_nodes)?;
+    within("scaling.cpuTargetPercent", scaling.cpu_target_percent, 10..=100)?;
+    within("scaling.memoryTargetPercent", scaling.memory_target_percent, 10..=100)?;
+    for (field, period) in [
+        ("scaleDownWindow", scaling.scale_down_window),
+        ("joinTimeout", scaling.join_timeout),
+        ("drainTimeout", scaling.drain_timeout),
+    ] {
+        require(period.0.as_secs() >= 1, format!("spec.scaling.{field} is {period}; it must be at least 1s"))?;
+    }
+    Ok(())
+}
+
+fn infrastructure(infrastructure: &Infrastructure) -> Checked {
+    let Infrastructure { provider, node_type, .. } = infrastructure;
+    let (aws, oci) = (provider.aws.is_some(), provider.oci.is_some());
+    let kinds = [aws, oci, provider.cluster_api.is_some(), provider.http.is_some()];
+    require(
+        kinds.into_iter().filter(|set| *set).count() == 1,
+        "spec.infrastructure.provider needs exactly one of aws, oci, clusterAPI and http",
+    )?;
+    let has_region = !infrastructure.region.is_empty();
+    require(has_region || !(aws || oci), "spec.infrastructure.region is required for aws and oci")?;
+    require(!node_type.instance_type.is_empty(), "spec.infrastructure.nodeType.instanceType is required")?;
+    positive("infrastructure.nodeType.bootDiskGiB", node_type.boot_disk_gib)?;
+    for key in infrastructure.tags.keys() {
+        let reserved = key.starts_with("trimtab-");
+        require(!reserved, format!("spec.infrastructure.tags has {key:?}; keys that start with trimtab- are reserved"))?;
+    }
+    for (key, value) in &infrastructure.node_labels {
+        label("nodeLabels", key, value)?;
+    }
+    for taint in &infrastructure.node_taints {
+        label("nodeTaints", &taint.key, &taint.value)?;
+    }
+    let Some(disk) = &infrastructure.data_disk else { return Ok(()) };
+    positive("infrastructure.dataDisk.sizeGiB", disk.size_gib)?;
+    if aws {
+        within("infrastructure.dataDisk.iops", disk.iops, 3000..=80_000)?;
+        within("infrastructure.dataDisk.throughputMiBps", disk.throughput_mibps, 125..=2000)?;
+    }
+    if oci {
+        vpus("infrastructure.dataDisk.vpusPerGB", disk.vpus_per_gb)?;
+    }
+    Ok(())
+}
+
+fn stateful(Stateful { autogrow, nodes }: &Stateful, infrastructure: &Infrastructure) -> Checked {
+    require(infrastructure.data_disk.is_some(), "spec.stateful needs spec.infrastructure.dataDisk")?;
+    within("stateful.autogrow.thresholdPercent", autogrow.threshold_percent, 1..=99)?;
+    within("stateful.autogrow.growPercent", autogrow.grow_percent, 1..=100)?;
+    match autogrow.max_size_gib {
+        Some(size) => positive("stateful.autogrow.maxSizeGiB", size)?,
+        None => require(!autogrow.enabled, "spec.stateful.autogrow.maxSizeGiB is required when autogrow is enabled")?,
+    }
+    let mut names = BTreeSet::new();
+    for (index, node) in nodes.iter().enumerate() {
+        require(names.insert(&node.name), format!("spec.stateful.nodes lists {:?} twice", node.name))?;
+        if let Some(size) = node.data_disk_size_gib {
+            positive(&format!("stateful.nodes[{index}].dataDiskSizeGiB"), size)?;
+        }
+        if let Some(level) = node.vpus_per_gb {
+            let field = format!("stateful.nodes[{index}].vpusPerGB");
+            require(infrastructure.provider.aws.is_none(), format!("spec.{field} must be left out: aws has no VPUs"))?;
+            vpus(&field, level)?;
+        }
+    }
+    Ok(())
+}
+
+/// Labels and taints go into a boot script as they are, so nothing but their own alphabet may pass.
+fn label(field: &str, key: &str, value: &str) -> Checked {
+    let plain = |text: &str, longest| {
+        text.len() <= longest && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
+    };
+    let (prefix, name) = key.split_once('/').unwrap_or(("", key));
+    require(
+        !name.is_empty() && plain(prefix, 253) && plain(name, 63) && plain(value, 63),
+        format!("spec.infrastructure.{field} has {key:?}: {value:?}; use at most 63 letters, digits, '-', '_' and '.'"),
+    )
+}
+
+fn vpus(field: &str, level: i32) -> Checked {
+    require((0..=120).contains(&level) && level % 10 == 0, format!("spec.{field} is {level}; it must be 0 to 120, in tens"))
+}
+
+fn positive(field: &str, value: i32) -> Checked {
+    require(value > 0, format!("spec.{field} is {value}; it must be at least 1"))
+}
+
+fn within(field: &str, value: i32, range: RangeInclusive<i32>) -> Checked {
+    require(range.contains(&value), format!("spec.{field} is {value}; it must be {} to {}", range.start(), range.end()))
+}
+
+fn require(holds: bool, message: impl Into<String>) -> Checked {
+    if holds { Ok(()) } else { Err(InvalidSpec(message.into())) }
+}

@@ -1,0 +1,36 @@
+//! The labels, annotations and tags through which pools, nodes, VMs and claims refer to each other.
+
+/// The Node label that names its pool.
+pub const POOL_LABEL: &str = "trimtab.dev/node-pool";
+/// The Node label that names its machine. It counts only on a Node without a `providerID`.
+pub const MACHINE_LABEL: &str = "trimtab.dev/machine";
+/// The Node annotation that, set to `false`, keeps the autoscaler from draining, stopping or terminating it.
+pub const MANAGED: &str = "trimtab.dev/managed";
+/// The Node annotation that marks a cordon as ours, with the pool's name.
+pub const CORDONED_BY: &str = "trimtab.dev/cordoned-by";
+/// The finalizer that holds a pool until its VMs are gone.
+pub const FINALIZER: &str = "trimtab.dev/node-pool";
+/// The pool annotation that, set to `Orphan`, lets its VMs outlive it.
+pub const DELETION_POLICY: &str = "trimtab.dev/deletion-policy";
+
+/// The cloud tag that names a VM's cluster.
+pub const CLUSTER_TAG: &str = "trimtab-cluster";
+/// The cloud tag that names a VM's pool.
+pub const POOL_TAG: &str = "trimtab-pool";
+/// The cloud tag that names a VM's machine.
+pub const MACHINE_TAG: &str = "trimtab-machine";
+
+/// The Node annotation that holds the latest reading of its data disk.
+pub const DATA_DISK_USAGE: &str = "trimtab.dev/data-disk-usage";
+/// The claim annotation that holds the latest reading of its volume.
+pub const VOLUME_USAGE: &str = "trimtab.dev/volume-usage";
+/// The claim annotation that turns storage autoresize on, with the largest size.
+pub const AUTORESIZE_MAX_SIZE: &str = "trimtab.dev/autoresize-max-size";
+/// The claim annotation that says how full the volume gets before it grows.
+pub const AUTORESIZE_THRESHOLD_PERCENT: &str = "trimtab.dev/autoresize-threshold-percent";
+/// The claim annotation that says by how much the volume grows.
+pub const AUTORESIZE_GROW_PERCENT: &str = "trimtab.dev/autoresize-grow-percent";
+/// The claim annotation that records when it last grew.
+pub const AUTORESIZE_LAST_TIME: &str = "trimtab.dev/autoresize-last-time";
+
+pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";

@@ -1,0 +1,207 @@
+//! Nodes, their taints, and the selectors that choose among them.
+
+use super::ResourceList;
+use crate::nodepool::keys;
+use crate::object::{Labels, Meta, Text};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// A Node, as far as these rules read it.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(from = "Stored")]
+#[non_exhaustive]
+pub struct Node {
+    /// Its metadata.
+    pub metadata: Meta,
+    /// The provider's name for its VM.
+    pub provider_id: Option<Text>,
+    /// Whether `spec.unschedulable` is set.
+    pub cordoned: bool,
+    /// Its taints.
+    pub taints: Vec<Taint>,
+    /// What it offers to pods.
+    pub allocatable: ResourceList,
+    /// Whether the condition `Ready` is true.
+    pub ready: bool,
+    /// When its kubelet last reported that condition.
+    pub heartbeat: Option<Timestamp>,
+}
+
+impl Node {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    /// Whether it carries the mark that `pool` leaves with a cordon.
+    pub fn is_cordoned_by(&self, pool: &str) -> bool {
+        self.metadata.annotations.get(keys::CORDONED_BY) == Some(pool)
+    }
+
+    /// Whether its owner has taken it out of the autoscaler's hands.
+    pub fn is_opted_out(&self) -> bool {
+        self.metadata.annotations.get(keys::MANAGED) == Some("false")
+    }
+
+    pub(in crate::nodepool) fn hostname(&self) -> &str {
+        self.metadata.labels.get(keys::HOSTNAME).unwrap_or(self.name())
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Stored {
+    metadata: Meta,
+    spec: StoredSpec,
+    status: StoredStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StoredSpec {
+    #[serde(rename = "providerID")]
+    provider_id: Option<Text>,
+    unschedulable: bool,
+    taints: Vec<Taint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StoredStatus {
+    allocatable: ResourceList,
+    conditions: Vec<super::StoredCondition>,
+}
+
+impl From<Stored> for Node {
+    fn from(Stored { metadata, spec, status }: Stored) -> Self {
+        let ready = status.conditions.iter().find(|condition| condition.is("Ready", "True"));
+        Self {
+            metadata,
+            provider_id: spec.provider_id.filter(|id| !id.is_empty()),
+            cordoned: spec.unschedulable,
+            taints: spec.taints,
+            ready: ready.is_some(),
+            heartbeat: ready.and_then(|ready| ready.last_heartbeat_time),
+            allocatable: status.allocatable,
+        }
+    }
+}
+
+/// A mark on a node that keeps away the pods that do not tolerate it.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+pub struct Taint {
+    /// Its key.
+    #[cfg_attr(feature = "crd", schemars(pattern("^([a-z0-9.-]{1,253}/)?[A-Za-z0-9_.-]{1,63}$")))]
+    pub key: String,
+    /// Its value, if any.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[cfg_attr(feature = "crd", schemars(pattern("^[A-Za-z0-9_.-]{0,63}$")))]
+    pub value: String,
+    /// `NoSchedule`, `PreferNoSchedule` or `NoExecute`.
+    pub effect: TaintEffect,
+}
+
+/// What a taint does to a pod that does not tolerate it.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+pub enum TaintEffect {
+    /// The pod is not scheduled there.
+    NoSchedule,
+    /// The pod is scheduled there last.
+    PreferNoSchedule,
+    /// The pod is not scheduled there, and is evicted from there.
+    NoExecute,
+}
+
+impl TaintEffect {
+    fn name(self) -> &'static str {
+        match self {
+            Self::NoSchedule => "NoSchedule",
+            Self::PreferNoSchedule => "PreferNoSchedule",
+            Self::NoExecute => "NoExecute",
+        }
+    }
+}
+
+/// As the kubelet's `--register-with-taints` takes it.
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let equals = if self.value.is_empty() { "" } else { "=" };
+        write!(f, "{}{equals}{}:{}", self.key, self.value, self.effect.name())
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
+#[serde(default)]
+pub(in crate::nodepool) struct Toleration {
+    key: Text,
+    operator: Text,
+    value: Text,
+    effect: Text,
+}
+
+impl Toleration {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        (self.effect.is_empty() || &*self.effect == taint.effect.name())
+            && (self.key.is_empty() || *self.key == taint.key)
+            && (&*self.operator == "Exists" || *self.value == taint.value)
+    }
+}
+
+/// A required node affinity, of a pod or a volume. One of its terms must hold.
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+pub(in crate::nodepool) struct NodeSelector {
+    node_selector_terms: Vec<Term>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+struct Term {
+    match_expressions: Vec<Requirement>,
+    match_fields: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
+#[serde(default)]
+struct Requirement {
+    key: Text,
+    operator: Text,
+    values: Vec<Text>,
+}
+
+impl NodeSelector {
+    pub fn matches(&self, name: &str, labels: &Labels) -> bool {
+        self.node_selector_terms.iter().any(|Term { match_expressions, match_fields }| {
+            // An empty term matches no node, and `metadata.name` is the only field there is.
+            !(match_expressions.is_empty() && match_fields.is_empty())
+                && match_expressions.iter().all(|requirement| requirement.holds_for(labels.get(&requirement.key)))
+                && match_fields.iter().all(|requirement| requirement.holds_for(Some(name)))
+        })
+    }
+
+    /// The hostnames that it asks for.
+    pub fn hostnames(&self) -> impl Iterator<Item = &str> {
+        let requirements = self.node_selector_terms.iter().flat_map(|term| &term.match_expressions);
+        let by_hostname = requirements.filter(|each| &*each.key == keys::HOSTNAME && &*each.operator == "In");
+        by_hostname.flat_map(|requirement| requirement.values.iter().map(|value| &**value))
+    }
+}
+
+impl Requirement {
+    fn holds_for(&self, value: Option<&str>) -> bool {
+        let listed = || self.values.iter().any(|listed| Some(&**listed) == value);
+        let order = || Some(value?.parse::<i64>().ok()?.cmp(&self.values.first()?.parse().ok()?));
+        match &*self.operator {
+            "In" => listed(),
+            "NotIn" => !listed(),
+            "Exists" => value.is_some(),
+            "DoesNotExist" => value.is_none(),
+            "Gt" => order().is_some_and(std::cmp::Ordering::is_gt),
+            "Lt" => order().is_some_and(std::cmp::Ordering::is_lt),
+            _ => false,
+        }
+    }
+}

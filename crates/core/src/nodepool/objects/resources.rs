@@ -1,0 +1,107 @@
+//! Resource lists of any resource, as whole numbers.
+
+use crate::object::Text;
+use crate::quantity::{Bytes, Millicores};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::collections::BTreeMap;
+use std::fmt;
+
+pub(in crate::nodepool) const CPU: &str = "cpu";
+pub(in crate::nodepool) const MEMORY: &str = "memory";
+pub(in crate::nodepool) const PODS: &str = "pods";
+
+/// Amounts by resource name: CPU in millicores, all else in units.
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
+pub struct ResourceList(BTreeMap<Text, i64>);
+
+impl ResourceList {
+    /// The amount of `resource`; 0 if it is not listed.
+    pub fn get(&self, resource: &str) -> i64 {
+        self.0.get(resource).copied().unwrap_or(0)
+    }
+
+    pub(in crate::nodepool) fn of(resource: &str, amount: i64) -> Self {
+        Self([(resource.into(), amount)].into())
+    }
+
+    pub(in crate::nodepool) fn add(&mut self, other: &Self) {
+        self.combine(other, i64::saturating_add);
+    }
+
+    /// Takes `other` away, down to 0.
+    pub(in crate::nodepool) fn subtract(&mut self, other: &Self) {
+        for (resource, amount) in &mut self.0 {
+            *amount = (*amount - other.get(resource)).max(0);
+        }
+    }
+
+    pub(in crate::nodepool) fn raise_to(&mut self, other: &Self) {
+        self.combine(other, i64::max);
+    }
+
+    /// These amounts, with those of `fallback` for the resources that are not listed.
+    pub(in crate::nodepool) fn or(self, fallback: &Self) -> Self {
+        Self(fallback.0.clone().into_iter().chain(self.0).collect())
+    }
+
+    pub(in crate::nodepool) fn covers(&self, requests: &Self) -> bool {
+        requests.0.iter().all(|(resource, amount)| *amount <= self.get(resource))
+    }
+
+    pub(in crate::nodepool) fn cpu_and_memory(&self) -> Self {
+        Self([CPU, MEMORY].map(|resource| (resource.into(), self.get(resource))).into())
+    }
+
+    fn combine(&mut self, other: &Self, with: fn(i64, i64) -> i64) {
+        for (resource, amount) in &other.0 {
+            let own = self.0.entry(resource.clone()).or_default();
+            *own = with(*own, *amount);
+        }
+    }
+}
+
+impl<'a> std::iter::Sum<&'a ResourceList> for ResourceList {
+    fn sum<I: Iterator<Item = &'a Self>>(lists: I) -> Self {
+        let mut total = Self::default();
+        lists.for_each(|list| total.add(list));
+        total
+    }
+}
+
+impl Serialize for ResourceList {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(resource, amount)| {
+            (resource, if &**resource == CPU { Millicores(*amount).to_string() } else { Bytes(*amount).to_string() })
+        }))
+    }
+}
+
+impl<'de> Deserialize<'de> for ResourceList {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ListVisitor)
+    }
+}
+
+struct ListVisitor;
+
+impl<'de> Visitor<'de> for ListVisitor {
+    type Value = ResourceList;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of quantities")
+    }
+
+    fn visit_unit<E>(self) -> Result<ResourceList, E> {
+        Ok(ResourceList::default())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<ResourceList, A::Error> {
+        let mut list = BTreeMap::new();
+        while let Some(resource) = map.next_key::<Text>()? {
+            let amount = if &*resource == CPU { map.next_value::<Millicores>()?.0 } else { map.next_value::<Bytes>()?.0 };
+            list.insert(resource, amount);
+        }
+        Ok(ResourceList(list))
+    }
+}
