@@ -1,8 +1,36 @@
 //! The node pool autoscaler: when a pool gains or loses a node, and which.
+//!
+//! [`Cluster::check`] decides. A [`Ledger`] turns decisions, and what the provider lists, into the pool's next status,
+//! and says which call each machine is waiting for. [`threshold`] and [`Averages`] are the arithmetic on its own.
 
 mod api;
 pub mod keys;
+mod lifecycle;
 mod objects;
+mod rules;
+#[cfg(test)]
+mod tests;
 
 pub use api::*;
+pub use lifecycle::{Call, Drain, Inventory, Ledger, NodeChore, Notice, Vm, VmState, launch_token};
 pub use objects::{Budget, Claim, Needs, Node, Pod, ResourceList, Sample, StorageClass, Taint, TaintEffect, Volume};
+pub use rules::{
+    Action, Autoresize, Averages, Blocker, Check, ClaimDecision, Cluster, Decision, DiskDecision, InvalidAnnotation,
+    InvalidSchedule, Method, Objects, Reading, Reason, Samples, Settings, Stuck, threshold,
+};
+
+use jiff::{SignedDuration, Timestamp};
+
+/// An instant that is not recorded counts as now, so nothing times out on missing data.
+fn elapsed(since: Option<Timestamp>, now: Timestamp) -> SignedDuration {
+    since.map_or(SignedDuration::ZERO, |since| now.duration_since(since).max(SignedDuration::ZERO))
+}
+
+fn after(instant: Timestamp, wait: SignedDuration) -> Timestamp {
+    instant.checked_add(wait).unwrap_or(Timestamp::MAX)
+}
+
+/// A count, as the API stores it.
+fn count<T>(items: impl IntoIterator<Item = T>) -> i32 {
+    i32::try_from(items.into_iter().count()).unwrap_or(i32::MAX)
+}

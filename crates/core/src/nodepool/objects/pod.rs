@@ -51,6 +51,11 @@ impl Pod {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
+    /// Whether the scheduler has tried it, and found no node.
+    pub fn is_unschedulable(&self) -> bool {
+        self.node.is_none() && self.queue == QueueState::Unschedulable
+    }
+
     /// The names of the claims that it mounts.
     pub fn claims(&self) -> &[Text] {
         &self.needs.claims

@@ -1,0 +1,167 @@
+//! The provider calls that the stored machines are waiting for, and what their answers change.
+
+use super::{Inventory, Ledger, VmState, digest, label};
+use crate::nodepool::MachineState::{Launching, Running, Starting, Stopped, Stopping};
+use crate::nodepool::{Action, DiskDecision, Machine, Reason, Vm};
+
+/// A call to the provider. Each can be repeated without harm.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Call {
+    /// Creates the VM of this machine, or finishes it.
+    Launch(String),
+    /// Powers a VM on.
+    Start(Vm),
+    /// Powers a VM off.
+    Stop(Vm),
+    /// Deletes a VM.
+    Terminate {
+        /// The VM.
+        vm: Vm,
+        /// Whether its data disk goes too, which it does only if no pod can have written to it.
+        with_disk: bool,
+    },
+    /// Changes a VM's data disk.
+    ModifyDisk {
+        /// The VM.
+        vm: Vm,
+        /// No less than the present size.
+        size_gib: i32,
+        /// The performance level, if one is asked for.
+        vpus_per_gb: Option<i32>,
+    },
+}
+
+impl Call {
+    /// The machine that it is for.
+    pub fn machine(&self) -> &str {
+        match self {
+            Self::Launch(machine) => machine,
+            Self::Start(vm) | Self::Stop(vm) | Self::Terminate { vm, .. } | Self::ModifyDisk { vm, .. } => &vm.machine,
+        }
+    }
+
+    /// Its name in metrics and messages.
+    pub fn operation(&self) -> &'static str {
+        match self {
+            Self::Launch(_) => "launch",
+            Self::Start(_) => "start",
+            Self::Stop(_) => "stop",
+            Self::Terminate { .. } => "terminate",
+            Self::ModifyDisk { .. } => "modify_disk",
+        }
+    }
+}
+
+/// The idempotency token of a machine's launch: the same at every attempt, and for no other machine.
+///
+/// ```
+/// assert_eq!(trimtab_core::nodepool::launch_token("0f3c", "apps-x7k2p").len(), 64);
+/// ```
+pub fn launch_token(pool_uid: &str, machine: &str) -> String {
+    digest(&format!("{pool_uid}/{machine}"))
+}
+
+impl Ledger {
+    /// The calls that are due, going by a list that was just taken in. Store the status before making them.
+    pub fn calls(&self, inventory: &Inventory) -> Vec<Call> {
+        let own = self.machines().iter().filter_map(|machine| self.call_for(machine, inventory.vms.get(&machine.name)));
+        let surplus = inventory.surplus.iter().map(|vm| {
+            let with_disk = self.machine(&vm.machine).is_some_and(|machine| machine.never_joined);
+            Call::Terminate { vm: vm.clone(), with_disk }
+        });
+        own.chain(surplus).collect()
+    }
+
+    fn call_for(&self, machine: &Machine, vm: Option<&Vm>) -> Option<Call> {
+        let launch = || Call::Launch(machine.name.clone());
+        let Some(vm) = vm.cloned() else { return (machine.state == Launching && machine.id.is_none()).then(launch) };
+        match (machine.state, vm.state) {
+            (_, VmState::Terminated) => None,
+            _ if self.is_going(machine) => Some(Call::Terminate { vm, with_disk: machine.never_joined }),
+            (Starting, VmState::Stopped) => Some(Call::Start(vm)),
+            (Stopping, VmState::Pending | VmState::Running) => Some(Call::Stop(vm)),
+            (Launching | Starting | Running, _) if vm.unfinished => Some(launch()),
+            _ => {
+                let size_gib = machine.data_disk.as_ref().filter(|disk| !disk.modifying)?.growing_to_gib?;
+                let vpus_per_gb = self.spec.node_request(label(machine)).and_then(|request| request.vpus_per_gb);
+                Some(Call::ModifyDisk { vm, size_gib, vpus_per_gb })
+            }
+        }
+    }
+
+    /// Takes in a call that succeeded. A launch may have answered with the VM's provider ID.
+    pub fn accepted(&mut self, call: &Call, provider_id: Option<String>) {
+        let name = call.machine();
+        match call {
+            Call::Launch(_) => self.edit(name, |machine| machine.provider_id = machine.provider_id.take().or(provider_id)),
+            Call::ModifyDisk { size_gib, vpus_per_gb, .. } => {
+                self.edit(name, |machine| {
+                    machine.data_disk.iter_mut().for_each(|disk| (disk.growing_to_gib, disk.modifying) = (None, true));
+                });
+                let level = vpus_per_gb.map(|vpus| format!(" at {vpus} VPU/GB")).unwrap_or_default();
+                let node = self.machine(name).map_or(name, label);
+                self.note("DiskGrown", format!("The data disk of {node} is changed to {size_gib} GiB{level}"));
+            }
+            Call::Terminate { vm, with_disk: false } if !self.owns(vm) => {
+                vm.data_disk.iter().for_each(|disk| self.retain(name, disk));
+            }
+            Call::Start(_) | Call::Stop(_) | Call::Terminate { .. } => {}
+        }
+    }
+
+    /// Takes in a definite refusal. After any other failure nothing changes, and the call is made again.
+    pub fn refused(&mut self, call: &Call, reason: &str, message: &str) {
+        let name = call.machine();
+        let Some(machine) = self.machine(name).cloned() else { return };
+        match call {
+            Call::Launch(_) if machine.id.is_none() && machine.provider_id.is_none() => {
+                self.remove(name);
+                self.back_off(reason, message);
+            }
+            Call::Start(_) => {
+                self.enter(name, Stopped, machine.stopped_by);
+                self.skip(name);
+                self.back_off(reason, message);
+            }
+            // Only a drained node can go back into service, and only in a pool that has a use for it.
+            Call::Stop(vm) | Call::Terminate { vm, .. }
+                if self.owns(vm)
+                    && vm.state == VmState::Running
+                    && !machine.never_joined
+                    && self.is_powered()
+                    && !self.is_deleted() =>
+            {
+                let message = format!("Keeping {}: the provider refused to {} it", label(&machine), call.operation());
+                self.give_up_removal(name, message);
+            }
+            Call::ModifyDisk { .. } => self.edit(name, |machine| {
+                let disks = machine.data_disk.iter_mut();
+                disks.for_each(|disk| (disk.growing_to_gib, disk.capacity_bytes_before_grow) = (None, None));
+            }),
+            Call::Launch(_) | Call::Stop(_) | Call::Terminate { .. } => {}
+        }
+    }
+
+    /// Enters a decision on a data disk.
+    pub fn record_disk(&mut self, decision: &DiskDecision) {
+        if decision.reason == Reason::AtMaxSize {
+            self.warn("AtMaxSize", format!("The data disk of {} is filling up at its largest size", decision.node));
+        }
+        if decision.action != Action::GrowDisk || self.is_deleted() {
+            return;
+        }
+        let now = self.now;
+        self.edit(&decision.machine, |machine| {
+            let Some(disk) = &mut machine.data_disk else { return };
+            disk.growing_to_gib = Some(decision.size_gib);
+            // The filesystem does not follow a mere change of level, and autogrow would wait for it for ever.
+            if decision.size_gib > disk.size_gib {
+                (disk.last_grow_time, disk.capacity_bytes_before_grow) = (Some(now), decision.capacity_bytes);
+            }
+        });
+    }
+
+    fn owns(&self, vm: &Vm) -> bool {
+        self.machine(&vm.machine).is_some_and(|machine| machine.id.as_ref() == Some(&vm.id))
+    }
+}

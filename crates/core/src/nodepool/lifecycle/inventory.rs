@@ -1,0 +1,205 @@
+//! Squaring the machines with what the provider lists.
+
+use super::{Ledger, label};
+use crate::nodepool::MachineState::{Draining, Launching, Running, Starting, Stopped, Stopping, Terminating};
+use crate::nodepool::rules::{NodeIndex, has_joined};
+use crate::nodepool::{Disk, Machine, Node, RetainedDisk, StoppedBy, elapsed};
+use jiff::SignedDuration;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// Lists lag behind writes, so a VM has to be missing for this long before it counts as gone.
+const MISSING_LIMIT: SignedDuration = SignedDuration::from_mins(5);
+/// The same for a machine that is being removed before any list has shown it.
+const UNSEEN_LIMIT: SignedDuration = SignedDuration::from_mins(1);
+
+/// A VM with the tags of this cluster and pool.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Vm {
+    /// The machine that it was launched as. Two VMs can bear one name.
+    pub machine: String,
+    /// The provider's own name for it.
+    pub id: String,
+    /// What its Node has as `spec.providerID`. It may come late.
+    pub provider_id: Option<String>,
+    /// What it is doing.
+    pub state: VmState,
+    /// Whether its launch has further steps to take.
+    pub unfinished: bool,
+    /// Its data disk.
+    pub data_disk: Option<Disk>,
+}
+
+/// What a VM is doing.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+#[expect(missing_docs, reason = "these are the states that every cloud has")]
+pub enum VmState {
+    #[default]
+    Pending,
+    Running,
+    Stopping,
+    Stopped,
+    Terminating,
+    Terminated,
+}
+
+/// What one list calls for, beyond the edits to the machines.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Inventory {
+    /// Machines without a VM, each with the Node to delete before it is passed to [`Ledger::forget`].
+    pub gone: Vec<(String, Option<Node>)>,
+    /// The VM of each machine that has one.
+    pub(super) vms: BTreeMap<String, Vm>,
+    /// Second VMs under a machine's name.
+    pub(super) surplus: Vec<Vm>,
+}
+
+impl Ledger {
+    /// Takes in a complete list of the pool's VMs.
+    pub fn take_inventory(&mut self, listed: &[Vm], nodes: &[Arc<Node>]) -> Inventory {
+        let nodes = NodeIndex::new(nodes);
+        let node_of = |vm: &Vm| nodes.with_id(vm.provider_id.as_deref());
+        let mut by_name = BTreeMap::<&str, Vec<&Vm>>::new();
+        for vm in listed {
+            by_name.entry(&vm.machine).or_default().push(vm);
+        }
+        let mut inventory = Inventory::default();
+        for (name, mut vms) in by_name {
+            let known = self.machine(name).and_then(|machine| machine.id.as_ref());
+            vms.sort_by_key(|vm| (vm.state == VmState::Terminated, node_of(vm).is_none(), Some(&vm.id) != known, &vm.id));
+            let is_surplus = |vm: &&&Vm| vm.state != VmState::Terminated && (node_of(vm).is_none() || self.is_deleted());
+            inventory.surplus.extend(vms[1..].iter().filter(is_surplus).map(|vm| (*vm).clone()));
+            if self.machine(name).is_none() {
+                self.adopt(vms[0]);
+            }
+            inventory.vms.insert(name.to_owned(), vms[0].clone());
+        }
+        for machine in self.machines().to_vec() {
+            let vm = inventory.vms.get(&machine.name);
+            let node = vm.and_then(node_of).or_else(|| nodes.of(&machine));
+            match vm {
+                Some(vm) if vm.state == VmState::Terminated => inventory.gone.push((machine.name, node.cloned())),
+                Some(vm) => {
+                    self.copy_facts(vm);
+                    self.follow(&machine, vm.state, node);
+                }
+                None if self.has_vanished(&machine) => {
+                    // A Node that still reports has a VM, which has only lost its tags. It stays, unmanaged.
+                    let dead = node.filter(|node| !node.ready || self.is_going(&machine));
+                    inventory.gone.push((machine.name, dead.cloned()));
+                }
+                None if machine.id.is_some() || !matches!(machine.state, Launching | Stopped) => {
+                    let now = self.now;
+                    self.edit(&machine.name, |machine| _ = machine.missing_since.get_or_insert(now));
+                }
+                None => {}
+            }
+        }
+        inventory
+    }
+
+    /// Lets go of a machine whose VM and Node are gone.
+    pub fn forget(&mut self, name: &str) {
+        let Some(machine) = self.machine(name).cloned() else { return };
+        if machine.state == Stopping && self.stops_by_deleting() {
+            self.enter(name, Stopped, machine.stopped_by);
+            self.edit(name, |machine| (machine.id, machine.provider_id, machine.missing_since) = (None, None, None));
+            return;
+        }
+        self.remove(name);
+        if machine.state == Launching {
+            let message = format!("The VM of {name} went away before it joined");
+            self.back_off("Terminated", &message);
+            self.warn("ProviderError", message);
+        }
+        // Only a terminate of our own deletes the disk.
+        if let Some(disk) = machine.data_disk.as_ref().filter(|_| !(machine.never_joined && machine.state == Terminating)) {
+            self.retain(name, disk);
+        }
+    }
+
+    pub(super) fn retain(&mut self, machine: &str, disk: &Disk) {
+        let Disk { id, size_gib, .. } = disk.clone();
+        if self.pool.status.retained_disks.iter().all(|retained| retained.id != id) {
+            self.warn("DiskRetained", format!("The data disk {id} of {machine} ({size_gib} GiB) is kept, and still billed"));
+            let retained = RetainedDisk { id, size_gib, machine: machine.to_owned(), since: Some(self.now) };
+            self.pool.status.retained_disks.push(retained);
+        }
+    }
+
+    /// Whether a deleted pool has nothing left to terminate.
+    pub fn is_wound_up(&self, inventory: &Inventory, nodes: &[Arc<Node>]) -> bool {
+        let nodes = NodeIndex::new(nodes);
+        inventory.surplus.is_empty() && self.machines().iter().all(|each| nodes.of(each).is_some_and(Node::is_opted_out))
+    }
+
+    fn adopt(&mut self, vm: &Vm) {
+        let (state, stopped_by) = match vm.state {
+            VmState::Pending | VmState::Running => (Launching, None),
+            VmState::Stopping => (Stopping, Some(StoppedBy::ScaleDown)),
+            VmState::Stopped => (Stopped, Some(StoppedBy::ScaleDown)),
+            VmState::Terminating => (Terminating, None),
+            VmState::Terminated => return,
+        };
+        let (name, since) = (vm.machine.clone(), Some(self.now));
+        self.note("MachineAdopted", format!("Adopted {name}: its VM {} has this pool's tags", vm.id));
+        self.pool.status.machines.push(Machine { name, state, since, stopped_by, ..Machine::default() });
+    }
+
+    fn copy_facts(&mut self, vm: &Vm) {
+        self.edit(&vm.machine, |machine| {
+            if machine.id.replace(vm.id.clone()).is_some_and(|old| old != vm.id) || vm.provider_id.is_some() {
+                machine.provider_id.clone_from(&vm.provider_id);
+            }
+            machine.missing_since = None;
+            // A disk is detached before its VM is gone, and has to be remembered past that.
+            if let Some(listed) = vm.data_disk.clone() {
+                let old = machine.data_disk.take().filter(|old| old.id == listed.id).unwrap_or_default();
+                let Disk { last_grow_time, capacity_bytes_before_grow, growing_to_gib, .. } = old;
+                machine.data_disk = Some(Disk { last_grow_time, capacity_bytes_before_grow, growing_to_gib, ..listed });
+            }
+        });
+    }
+
+    /// Follows a VM that has reached the state that we asked for, or that someone else has put it in.
+    fn follow(&mut self, machine: &Machine, vm: VmState, node: Option<&Node>) {
+        let name = &machine.name;
+        match (machine.state, vm) {
+            (_, VmState::Terminating) if !self.is_going(machine) => self.enter(name, Terminating, None),
+            (Stopping, VmState::Stopped) => {
+                self.enter(name, Stopped, machine.stopped_by);
+                self.note("NodeStopped", format!("Stopped the VM of {}", label(machine)));
+            }
+            (Starting, VmState::Stopped) if machine.stopped_by.is_some() => {}
+            (Launching | Starting | Running | Draining, VmState::Stopped) => {
+                let asked = self.spec.node_request(label(machine)).is_some_and(|request| request.stopped);
+                let by = if asked { StoppedBy::User } else { machine.stopped_by.unwrap_or(StoppedBy::ScaleDown) };
+                self.enter(name, Stopped, Some(by));
+                self.note("NodeStopped", format!("Something else stopped the VM of {}", label(machine)));
+            }
+            (Stopped, VmState::Pending | VmState::Running) => {
+                let is_back = node.is_some_and(|node| has_joined(&self.spec, machine, node));
+                self.enter(name, if is_back { Running } else { Starting }, None);
+                self.note("NodeStarted", format!("Something else started the VM of {}", label(machine)));
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether we are deleting its VM.
+    pub(super) fn is_going(&self, machine: &Machine) -> bool {
+        machine.state == Terminating || (machine.state == Stopping && self.stops_by_deleting())
+    }
+
+    /// Whether a machine that this list lacks has been missing from enough lists before.
+    fn has_vanished(&self, machine: &Machine) -> bool {
+        let limit = match (self.is_going(machine), &machine.id) {
+            (true, Some(_)) => SignedDuration::ZERO,
+            (true, None) => UNSEEN_LIMIT,
+            (false, _) => MISSING_LIMIT,
+        };
+        machine.missing_since.is_some() && elapsed(machine.missing_since, self.now) >= limit
+    }
+}

@@ -1,0 +1,172 @@
+//! The life of a pool's machines, as edits to its status.
+//!
+//! A step is entered in the status first, and only taken once that is stored. What is to be done next follows from
+//! the status and the provider's list alone, so any process can carry on from any point.
+
+mod calls;
+mod drain;
+mod inventory;
+mod nodes;
+mod record;
+
+pub use calls::{Call, launch_token};
+pub use drain::Drain;
+pub use inventory::{Inventory, Vm, VmState};
+pub use nodes::NodeChore;
+
+use super::{Backoff, InvalidSpec, Machine, MachineState, NodePool, PowerState, Settings, Spec, StoppedBy, after};
+use crate::condition::whole_seconds;
+use jiff::{SignedDuration, Timestamp};
+use sha2::{Digest, Sha256};
+
+/// How long a machine is passed over after a failed drain or start, and the longest back-off.
+const LONG_PAUSE: SignedDuration = SignedDuration::from_mins(30);
+
+/// A valid pool, with a status that is being brought up to date.
+#[derive(Clone, Debug)]
+pub struct Ledger {
+    pool: NodePool,
+    spec: Spec,
+    backoff_initial: SignedDuration,
+    /// In whole seconds, as the API stores it.
+    now: Timestamp,
+    notices: Vec<Notice>,
+}
+
+/// An Event for the pool, to be published once the status that it speaks of is stored.
+#[derive(Clone, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct Notice {
+    /// Whether a person should look.
+    pub warning: bool,
+    /// What happened, in one stable word.
+    pub reason: &'static str,
+    /// What happened, for people.
+    pub message: String,
+}
+
+impl Ledger {
+    /// Starts from the pool as it is stored.
+    pub fn open(pool: NodePool, settings: &Settings, now: Timestamp) -> Result<Self, InvalidSpec> {
+        let (spec, backoff_initial) = (pool.spec.clone()?, settings.backoff_initial);
+        let mut ledger = Self { pool, spec, backoff_initial, now: whole_seconds(now), notices: Vec::new() };
+        let current = ledger.infrastructure_digest();
+        ledger.pool.status.backoff.take_if(|backoff| backoff.infrastructure.as_ref().is_some_and(|old| *old != current));
+        Ok(ledger)
+    }
+
+    /// Moves its clock on.
+    pub fn advance(&mut self, now: Timestamp) {
+        self.now = whole_seconds(now);
+    }
+
+    /// The pool, with its status so far.
+    pub fn pool(&self) -> &NodePool {
+        &self.pool
+    }
+
+    /// The pool's spec.
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    /// The machines so far.
+    pub fn machines(&self) -> &[Machine] {
+        &self.pool.status.machines
+    }
+
+    /// Hands over what has happened since the last call.
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices)
+    }
+
+    /// Whether the provider is expected to report a change soon.
+    pub fn is_between_states(&self) -> bool {
+        self.machines().iter().any(|machine| {
+            !matches!(machine.state, MachineState::Running | MachineState::Stopped)
+                || machine.missing_since.is_some()
+                || machine.data_disk.as_ref().is_some_and(|disk| disk.modifying || disk.growing_to_gib.is_some())
+        })
+    }
+
+    fn is_deleted(&self) -> bool {
+        self.pool.metadata.is_terminating()
+    }
+
+    fn is_powered(&self) -> bool {
+        self.pool.status.power.as_ref().is_none_or(|power| power.state == PowerState::Running)
+    }
+
+    /// Cluster API cannot power a VM off, so it stops a machine by deleting the VM and keeping the entry.
+    fn stops_by_deleting(&self) -> bool {
+        self.spec.infrastructure.provider.cluster_api.is_some()
+    }
+
+    fn machine(&self, name: &str) -> Option<&Machine> {
+        self.machines().iter().find(|machine| machine.name == name)
+    }
+
+    fn edit(&mut self, name: &str, change: impl FnOnce(&mut Machine)) {
+        if let Some(machine) = self.pool.status.machines.iter_mut().find(|machine| machine.name == name) {
+            change(machine);
+        }
+    }
+
+    fn remove(&mut self, name: &str) {
+        self.pool.status.machines.retain(|machine| machine.name != name);
+    }
+
+    fn enter(&mut self, name: &str, state: MachineState, stopped_by: Option<StoppedBy>) {
+        let since = Some(self.now);
+        self.edit(name, |machine| {
+            (machine.state, machine.since, machine.stopped_by, machine.empty_since) = (state, since, stopped_by, None);
+        });
+    }
+
+    fn skip(&mut self, name: &str) {
+        let until = after(self.now, LONG_PAUSE);
+        self.edit(name, |machine| machine.skip_until = Some(until));
+    }
+
+    /// Puts a machine that was on its way out back into service, and leaves it alone for a while.
+    fn give_up_removal(&mut self, name: &str, message: String) {
+        self.enter(name, MachineState::Running, None);
+        self.skip(name);
+        self.warn("DrainCancelled", message);
+    }
+
+    fn back_off(&mut self, reason: &str, message: &str) {
+        let failures = self.pool.status.backoff.as_ref().map_or(0, |backoff| backoff.failures).saturating_add(1);
+        let pause = self.backoff_initial.saturating_mul(1 << (failures - 1).clamp(0, 30)).min(LONG_PAUSE);
+        self.pool.status.backoff = Some(Backoff {
+            until: Some(whole_seconds(after(self.now, pause))),
+            failures,
+            reason: reason.to_owned(),
+            message: message.to_owned(),
+            infrastructure: Some(self.infrastructure_digest()),
+        });
+    }
+
+    fn infrastructure_digest(&self) -> String {
+        digest(&serde_json::json!(self.spec.infrastructure).to_string())[..16].to_owned()
+    }
+
+    fn note(&mut self, reason: &'static str, message: String) {
+        self.notices.push(Notice { warning: false, reason, message });
+    }
+
+    fn warn(&mut self, reason: &'static str, message: String) {
+        self.notices.push(Notice { warning: true, reason, message });
+    }
+}
+
+/// SHA-256, in hex.
+fn digest(text: &str) -> String {
+    let digits = Sha256::digest(text).into_iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
+}
+
+/// What people call a machine.
+fn label(machine: &Machine) -> &str {
+    machine.node.as_deref().unwrap_or(&machine.name)
+}

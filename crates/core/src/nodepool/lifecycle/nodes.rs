@@ -1,0 +1,98 @@
+//! Keeping machines and their Nodes in step.
+
+use super::{Inventory, Ledger, VmState};
+use crate::nodepool::MachineState::{Draining, Running, Starting, Stopped};
+use crate::nodepool::rules::{NodeIndex, has_joined};
+use crate::nodepool::{Machine, Node, keys};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// A write that a Node is waiting for.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub enum NodeChore {
+    /// Takes our cordon off.
+    Uncordon,
+    /// Adds these labels.
+    Label(BTreeMap<String, String>),
+    /// Deletes the Node.
+    Delete,
+}
+
+impl Ledger {
+    /// Whether a Node has come or gone in a way that only the provider's list can explain.
+    pub fn is_surprised_by(&self, nodes: &[Arc<Node>]) -> bool {
+        let nodes = NodeIndex::new(nodes);
+        self.machines().iter().any(|machine| match (machine.state, nodes.of(machine)) {
+            (Running, node) => node.is_none_or(|node| !node.ready),
+            (Stopped, Some(node)) => node.ready || self.drops_stopped(node),
+            _ => false,
+        })
+    }
+
+    /// Takes in the Nodes: which have joined, vanished, or been taken out of our hands.
+    pub fn observe(&mut self, nodes: &[Arc<Node>]) {
+        let nodes = NodeIndex::new(nodes);
+        for machine in self.machines().to_vec() {
+            let name = &machine.name;
+            let Some(node) = nodes.of(&machine) else {
+                if machine.state == Running {
+                    self.enter(name, Starting, None);
+                }
+                continue;
+            };
+            self.edit(name, |machine| {
+                machine.node = Some(node.name().to_owned());
+                machine.never_joined &= !node.ready;
+            });
+            if machine.state.is_booting() && has_joined(&self.spec, &machine, node) {
+                self.enter(name, Running, None);
+                self.edit(name, |machine| machine.skip_until = None);
+                self.pool.status.backoff = None;
+                let reason = if machine.state == Starting { "NodeStarted" } else { "NodeJoined" };
+                self.note(reason, format!("{} has joined, as machine {name}", node.name()));
+            } else if machine.state == Draining && node.is_opted_out() {
+                self.give_up_removal(name, format!("Keeping {}: it is no longer managed", node.name()));
+            }
+        }
+    }
+
+    /// The writes that Nodes are waiting for. Only a list that was just taken in can have a Node deleted.
+    pub fn chores<'a>(&self, nodes: &'a [Arc<Node>], inventory: Option<&Inventory>) -> Vec<(&'a Node, NodeChore)> {
+        let index = NodeIndex::new(nodes);
+        let machines: BTreeMap<_, _> =
+            self.machines().iter().filter_map(|machine| Some((index.of(machine)?.name(), machine))).collect();
+        let is_off = |machine: &Machine| {
+            let vm = inventory.and_then(|inventory| inventory.vms.get(&machine.name));
+            machine.state == Stopped && vm.is_some_and(|vm| vm.state == VmState::Stopped)
+        };
+        let chore = |node: &Node| {
+            let machine = machines.get(node.name());
+            let in_service = machine.is_none_or(|machine| machine.state == Running);
+            if in_service && node.is_cordoned_by(&self.pool.metadata.name) {
+                return Some(NodeChore::Uncordon);
+            }
+            if is_off(machine?) && self.drops_stopped(node) {
+                return Some(NodeChore::Delete);
+            }
+            let mut labels = self.spec.infrastructure.node_labels.clone();
+            labels.insert(keys::POOL_LABEL.to_owned(), self.pool.metadata.name.to_string());
+            labels.retain(|key, _| !node.metadata.labels.contains(key));
+            // An edit of `nodeLabels` reaches new VMs only.
+            let is_new = crate::nodepool::elapsed(machine?.since, self.now).as_secs() < 60;
+            (in_service && is_new && !labels.is_empty()).then_some(NodeChore::Label(labels))
+        };
+        index.by_name.values().filter_map(|node| Some((*node, chore(node)?))).collect()
+    }
+
+    /// A stateful pool keeps the Node of a stopped VM, since volumes are pinned to it.
+    fn drops_stopped(&self, node: &Node) -> bool {
+        !self.spec.is_stateful() && !node.is_opted_out()
+    }
+
+    /// The machines that are being drained, each with its Node.
+    pub fn draining<'a>(&self, nodes: &'a [Arc<Node>]) -> Vec<(String, Option<&'a Node>)> {
+        let nodes = NodeIndex::new(nodes);
+        let draining = self.machines().iter().filter(|machine| machine.state == Draining);
+        draining.map(|machine| (machine.name.clone(), nodes.of(machine))).collect()
+    }
+}

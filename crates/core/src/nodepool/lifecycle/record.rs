@@ -1,0 +1,237 @@
+//! Entering a check: the first step of its decision, the Autoscaler block, and the conditions.
+
+use super::Ledger;
+use crate::condition::{self, Condition, whole_seconds};
+use crate::nodepool::MachineState::{Draining, Launching, Running, Starting, Stopped, Stopping, Terminating};
+use crate::nodepool::{
+    Action, Check, Decision, DecisionRecord, InvalidSpec, Machine, Method, NodePool, Reason, Status, StoppedBy, count,
+    threshold,
+};
+use crate::pod::Resource;
+use jiff::Timestamp;
+
+impl Ledger {
+    /// Enters the first step of a check's decision, and returns whether there was one left to take.
+    /// `suffix` gives five random characters for the name of a new machine.
+    pub fn begin(&mut self, check: &Check, mut suffix: impl FnMut() -> String) -> bool {
+        let decision = &check.decision;
+        self.pool.status.power = Some(check.power.clone());
+        let before = self.machines().to_vec();
+        if decision.method == Some(Method::Launch) {
+            self.add_machine(&mut suffix);
+        }
+        for machine in &before {
+            if decision.targets.contains(&machine.name) {
+                self.begin_on(machine, decision, &mut suffix);
+            } else {
+                self.leave_out(machine, check);
+            }
+        }
+        let steps = |machines: &[Machine]| -> Vec<_> { machines.iter().map(|each| (each.name.clone(), each.state)).collect() };
+        steps(&before) != steps(self.machines())
+    }
+
+    fn begin_on(&mut self, machine: &Machine, decision: &Decision, suffix: &mut impl FnMut() -> String) {
+        let Machine { name, state, stopped_by, .. } = machine;
+        let has_no_vm = *state == Stopped && self.stops_by_deleting() && machine.id.is_none();
+        match (decision.action, decision.reason) {
+            (_, Reason::PoolDeleted) => match state {
+                Draining | Terminating => {}
+                Launching | Starting | Running => self.enter(name, Draining, Some(StoppedBy::ScaleDown)),
+                Stopped if has_no_vm => self.remove(name),
+                Stopping | Stopped => self.enter(name, Terminating, *stopped_by),
+            },
+            (_, Reason::JoinTimeout) => {
+                if decision.method == Some(Method::Stop) {
+                    self.enter(name, Stopping, stopped_by.or(Some(StoppedBy::ScaleDown)));
+                    self.skip(name);
+                } else {
+                    self.enter(name, Terminating, None);
+                }
+                self.back_off("JoinTimeout", &decision.message);
+            }
+            (Action::ScaleDown, _) => self.enter(name, Draining, Some(StoppedBy::ScaleDown)),
+            (Action::Stop, Reason::NodeRequest) => self.enter(name, Draining, Some(StoppedBy::User)),
+            (Action::Stop, _) if *state == Draining && *stopped_by != Some(StoppedBy::ScaleDown) => {}
+            (Action::Stop, _) => self.enter(name, Draining, Some(StoppedBy::Power)),
+            (Action::CancelDrain, Reason::PoolStarted) => self.enter(name, Running, None),
+            (Action::CancelDrain, _) => self.give_up_removal(name, decision.message.clone()),
+            // Its token has been used, so a new VM needs a new name.
+            (Action::ScaleUp | Action::Start, _) if has_no_vm => {
+                self.remove(name);
+                self.add_machine(suffix);
+            }
+            (Action::ScaleUp | Action::Start, _) => {
+                let is_paused = self.pool.status.backoff.as_ref().is_some_and(|backoff| backoff.until > Some(self.now));
+                if !(is_paused && machine.skip_until > Some(self.now)) {
+                    self.enter(name, Starting, *stopped_by);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// What a change of power means for a machine that it does not take along.
+    fn leave_out(&mut self, machine: &Machine, check: &Check) {
+        if machine.stopped_by != Some(StoppedBy::Power) {
+            return;
+        }
+        let Decision { action, reason, .. } = check.decision;
+        let is_spared = !self.is_powered() && (action == Action::Stop || reason == Reason::PoolStopped);
+        let has_no_room = self.is_powered()
+            && (action == Action::Start || check.size >= self.spec.scaling.max_nodes && action == Action::NoChange);
+        match machine.state {
+            Draining if is_spared => self.enter(&machine.name, Running, None),
+            Stopped if has_no_room => self.edit(&machine.name, |machine| machine.stopped_by = Some(StoppedBy::ScaleDown)),
+            _ => {}
+        }
+    }
+
+    fn add_machine(&mut self, suffix: &mut impl FnMut() -> String) {
+        let mut names = std::iter::repeat_with(|| format!("{}-{}", self.pool.metadata.name, suffix()));
+        let name = names.find(|name| self.machine(name).is_none()).unwrap_or_default();
+        let machine = Machine { name, since: Some(self.now), never_joined: true, ..Machine::default() };
+        self.pool.status.machines.push(machine);
+    }
+
+    /// Enters what a check found. `acted` says whether its decision has just been begun, and is not merely repeated.
+    pub fn record(&mut self, check: &Check, acted: bool) {
+        let (decision, scaling, now) = (&check.decision, &self.spec.scaling, self.now);
+        let status = &mut self.pool.status;
+        let is_new = status.record_decision(decision, acted, now);
+        let block = &mut status.autoscaler;
+        block.cpu_percent = check.averages.percent(Resource::Cpu);
+        block.memory_percent = check.averages.percent(Resource::Memory);
+        (block.cpu_target, block.cpu_threshold) = (scaling.cpu_target_percent, threshold(scaling.cpu_target_percent));
+        (block.memory_target, block.memory_threshold) = (scaling.memory_target_percent, threshold(scaling.memory_target_percent));
+        block.below_thresholds_since = check.below_thresholds_since.map(whole_seconds);
+        block.window_since = check.window_since.filter(|_| decision.action != Action::ScaleDown).map(whole_seconds);
+        status.observed_generation = Some(self.pool.metadata.generation);
+        status.size = check.size;
+        status.ready_nodes = count(check.nodes.iter().filter(|node| node.ready));
+        status.power = Some(check.power.clone());
+        status.nodes.clone_from(&check.nodes);
+        status.node_template = check.template.clone().or(status.node_template.take());
+        self.record_conditions(check);
+        if is_new || acted {
+            self.announce(check, is_new);
+        }
+    }
+
+    /// Enters whether the provider can be used: `fault` is the reason and the message if not.
+    pub fn record_provider(&mut self, fault: Option<(&str, &str)>) {
+        let (reason, message) = fault.unwrap_or(("Reachable", "The provider lists the pool's VMs"));
+        self.set("ProviderReady", fault.is_none(), reason, message);
+        self.record_readiness();
+    }
+
+    fn record_conditions(&mut self, check: &Check) {
+        match &check.unmeasured {
+            Some(node) => self.set("MetricsAvailable", false, "MetricsUnavailable", &format!("{node} has no fresh metrics")),
+            None => self.set("MetricsAvailable", true, "Measured", "Every Ready node has fresh metrics"),
+        }
+        match check.invalid_schedule.as_ref().map(ToString::to_string) {
+            Some(error) => {
+                if self.fault("ScheduleValid").is_none_or(|known| known.message != error) {
+                    self.warn("InvalidSchedule", error.clone());
+                }
+                self.set("ScheduleValid", false, "InvalidSchedule", &error);
+            }
+            None => self.set("ScheduleValid", true, "Valid", "The power schedule, if any, can be read"),
+        }
+        match &check.not_ready {
+            Some(node) => self.set("Degraded", true, "NodeNotReady", &format!("{node} is not Ready")),
+            None if check.size > self.spec.scaling.max_nodes => {
+                self.set("Degraded", true, "AboveMaximum", "The pool has more nodes than its maximum");
+            }
+            None => self.set("Degraded", false, "Healthy", "Every node in service is Ready"),
+        }
+        self.record_readiness();
+    }
+
+    fn record_readiness(&mut self) {
+        match self.fault("ProviderReady").or_else(|| self.fault("ScheduleValid")).cloned() {
+            Some(fault) => self.set("Ready", false, &fault.reason, &fault.message),
+            None => self.set("Ready", true, "Checked", "The pool is being checked"),
+        }
+    }
+
+    fn fault(&self, r#type: &str) -> Option<&Condition> {
+        self.pool.status.conditions.iter().find(|condition| condition.r#type == r#type && !condition.holds())
+    }
+
+    fn set(&mut self, r#type: &str, holds: bool, reason: &str, message: &str) {
+        let condition = Condition::new(r#type, holds, reason, message, self.pool.metadata.generation);
+        condition::set(&mut self.pool.status.conditions, condition, self.now);
+    }
+
+    fn announce(&mut self, check: &Check, is_new: bool) {
+        let message = check.decision.message.clone();
+        match (check.decision.action, check.decision.reason) {
+            (_, Reason::JoinTimeout) => self.warn("JoinTimeout", message),
+            (_, Reason::AtMaximum) => self.warn("AtMaximum", message),
+            // A node that has just joined is expected to have no metrics yet.
+            (_, Reason::MetricsUnavailable) if check.averages.percent(Resource::Cpu).is_none() || !self.has_new_node() => {
+                self.warn("MetricsUnavailable", message);
+            }
+            (Action::ScaleUp, _) => self.note("ScaleUp", message),
+            (Action::ScaleDown, _) => self.note("ScaleDown", message),
+            (_, Reason::NodeRequest) => {}
+            (Action::Start, _) if is_new => self.note("PoolStarted", message),
+            (Action::Stop, _) if is_new => {
+                self.note("PoolStopped", message);
+                if !check.pools_taking_over.is_empty() {
+                    let pools = check.pools_taking_over.join(", ");
+                    self.warn("PodsWillMove", format!("The evicted pods are allowed onto {pools}, which may grow for them"));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether a node joined so lately that the scheduler and the metrics may not have caught up with it.
+    pub fn has_new_node(&self) -> bool {
+        let is_new = |machine: &Machine| crate::nodepool::elapsed(machine.since, self.now).as_secs() < 60;
+        self.machines().iter().any(|machine| machine.state == Running && is_new(machine))
+    }
+}
+
+impl Check {
+    /// Puts off a scale action for which the provider is not ready. The window stays.
+    pub fn hold_back(&mut self, why: &str) {
+        let Decision { action, reason, .. } = self.decision;
+        if matches!(action, Action::ScaleUp | Action::ScaleDown) && reason != Reason::PoolDeleted {
+            self.decision = Decision::wait(Reason::ProviderBusy, format!("{reason} waits for the provider: {why}"));
+        }
+    }
+}
+
+impl NodePool {
+    /// The status of a pool whose spec is invalid. Its machines stay as they are.
+    pub fn status_when_invalid(&self, error: &InvalidSpec, now: Timestamp) -> Status {
+        let (mut status, generation) = (self.status.clone(), self.metadata.generation);
+        let decision = Decision::new(Action::Error, Reason::InvalidSpec, error.to_string());
+        status.record_decision(&decision, false, whole_seconds(now));
+        (status.autoscaler.window_since, status.observed_generation) = (None, Some(generation));
+        let ready = Condition::new("Ready", false, "InvalidSpec", decision.message, generation);
+        condition::set(&mut status.conditions, ready, now);
+        status
+    }
+}
+
+impl Status {
+    /// Returns whether the reason differs from the last.
+    fn record_decision(&mut self, decision: &Decision, acted: bool, now: Timestamp) -> bool {
+        let scales = matches!(decision.action, Action::ScaleUp | Action::ScaleDown);
+        let action = if scales { decision.action } else { Action::NoChange }.to_string();
+        let (block, reason) = (&mut self.autoscaler, decision.reason.to_string());
+        let same = block.last_decision.take().filter(|last| last.reason == reason);
+        let time = same.as_ref().and_then(|last| last.time).filter(|_| !(scales && acted)).unwrap_or(now);
+        block.last_decision = Some(DecisionRecord { action, time: Some(time), reason, message: decision.message.clone() });
+        if scales {
+            block.last_scale.clone_from(&block.last_decision);
+        }
+        block.last_check_time = Some(now);
+        same.is_none()
+    }
+}

@@ -1,0 +1,298 @@
+//! One check of one pool. The rules are tried in a fixed order, and the first that applies decides.
+
+mod figures;
+
+use super::pending::Waiting;
+use super::survey::{Member, Survey};
+use super::usage::Measurement;
+use super::{Action, Blocker, Cluster, Decision, Method, Reason, Stuck, threshold};
+use crate::nodepool::MachineState::{Draining, Running, Starting, Stopped, Stopping, Terminating};
+use crate::nodepool::{InvalidSpec, NodePool, Pin, ScaleDownAction, StoppedBy, count, elapsed};
+use crate::pod::Resource;
+use jiff::{SignedDuration, Timestamp};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+pub use figures::Check;
+
+impl Cluster<'_> {
+    /// Decides what to do with `pool`, which stands in for the pool of its name among the cluster's objects.
+    pub fn check(&self, pool: &NodePool) -> Result<Check, InvalidSpec> {
+        let survey = Survey::new(self, pool, pool.spec.as_ref().map_err(Clone::clone)?);
+        let facts = Facts { usage: survey.measure(), pending: survey.pending(), survey };
+        let settled = facts.lifecycle().or_else(|| facts.growth()).or_else(|| facts.reason_to_stay());
+        Ok(match settled {
+            Some(decision) => facts.report(decision, None, facts.survey.blockers(None)),
+            None => {
+                let (window, blocked) = (facts.window(), facts.survey.blockers(Some(facts.usage.averages)));
+                facts.report(facts.removal(window, &blocked), Some(window), blocked)
+            }
+        })
+    }
+}
+
+struct Facts<'a> {
+    survey: Survey<'a>,
+    usage: Measurement<'a>,
+    pending: Vec<Waiting<'a>>,
+}
+
+/// The time for which every condition of a removal has held.
+#[derive(Clone, Copy)]
+struct Window {
+    since: Timestamp,
+    elapsed: SignedDuration,
+}
+
+impl<'a> Facts<'a> {
+    fn now(&self) -> Timestamp {
+        self.survey.cluster.now
+    }
+
+    /// What has been asked for, or has gone wrong, comes before any scaling.
+    fn lifecycle(&self) -> Option<Decision> {
+        self.deletion()
+            .or_else(|| self.join_timeout())
+            .or_else(|| self.power_off())
+            .or_else(|| self.drain_under_way())
+            .or_else(|| self.power_on())
+            .or_else(|| self.node_request())
+    }
+
+    fn deletion(&self) -> Option<Decision> {
+        let survey = &self.survey;
+        let deleted = |message| Decision::new(Action::ScaleDown, Reason::PoolDeleted, message);
+        if !survey.pool.metadata.is_terminating() {
+            return None;
+        }
+        if survey.pool.orphans_its_machines() {
+            return Some(deleted("The pool is being deleted; its VMs stay").on_all(&[]));
+        }
+        let all: Vec<_> = survey.managed().collect();
+        let mut decision = deleted("The pool is being deleted, and its VMs with it").by(Method::Terminate).on_all(&all);
+        if let Some(own) = all.iter().find(|machine| machine.state == Running && self.is_own(machine)) {
+            let others_are_up = all.iter().filter(|machine| machine.state.is_up()).count() > 1;
+            if others_are_up || survey.would_strand_controller(*own) {
+                decision.targets.retain(|name| *name != own.stored.name);
+                decision.message += "; the controller's own node goes last, once the controller fits elsewhere";
+            }
+        }
+        Some(decision)
+    }
+
+    fn join_timeout(&self) -> Option<Decision> {
+        let Survey { spec, .. } = self.survey;
+        let limit = spec.scaling.join_timeout;
+        let late = self.survey.booting().find(|each| each.is_managed() && elapsed(each.since, self.now()) > limit.0)?;
+        let method = if spec.is_stateful() && late.state == Starting { Method::Stop } else { Method::Terminate };
+        let message = format!("{} did not become a usable node within {limit}", late.stored.name);
+        Some(Decision::new(Action::ScaleDown, Reason::JoinTimeout, message).by(method).on(late))
+    }
+
+    fn power_off(&self) -> Option<Decision> {
+        if self.survey.is_powered() {
+            return None;
+        }
+        let (reason, why) = self.why_power();
+        let machines = self.survey.machines_to_stop();
+        Some(if machines.is_empty() {
+            Decision::wait(Reason::PoolStopped, format!("The pool is stopped by {why}"))
+        } else {
+            Decision::new(Action::Stop, reason, format!("Stopping the pool, by {why}")).on_all(&machines)
+        })
+    }
+
+    fn drain_under_way(&self) -> Option<Decision> {
+        let mut draining = self.survey.machines.iter().copied().filter(|machine| machine.state == Draining);
+        let cancel = |machine: Member<'_>, reason, why: &str| {
+            Decision::new(Action::CancelDrain, reason, format!("Keeping {}: {why}", machine.label())).on(machine)
+        };
+        let limit = self.survey.spec.scaling.drain_timeout;
+        if let Some(machine) = draining.clone().find(|machine| machine.is(Draining, StoppedBy::Power)) {
+            return Some(cancel(machine, Reason::PoolStarted, "the pool runs again"));
+        }
+        if let Some(machine) = draining.clone().find(|machine| elapsed(machine.since, self.now()) > limit.0) {
+            return Some(cancel(machine, Reason::DrainTimeout, &format!("its pods did not leave within {limit}")));
+        }
+        if let Some(machine) = draining.clone().find(|machine| !machine.is(Draining, StoppedBy::User))
+            && let Some((_, why)) = self.trigger()
+        {
+            return Some(cancel(machine, Reason::CapacityNeeded, &why));
+        }
+        draining.next().map(|machine| Decision::wait(Reason::Removing, format!("Draining {}", machine.label())))
+    }
+
+    fn power_on(&self) -> Option<Decision> {
+        let room = usize::try_from(self.survey.spec.scaling.max_nodes - self.survey.places_taken()).ok()?;
+        let asleep = self.survey.machines.iter().filter(|machine| machine.is(Stopped, StoppedBy::Power));
+        let machines: Vec<_> = asleep.copied().take(room).collect();
+        let (reason, why) = self.why_power();
+        let decision = Decision::new(Action::Start, reason, format!("Starting the pool, by {why}"));
+        (!machines.is_empty()).then(|| decision.on_all(&machines))
+    }
+
+    fn why_power(&self) -> (Reason, &'static str) {
+        match self.survey.spec.power.pin {
+            Pin::Running => (Reason::PinnedRunning, "its pin"),
+            Pin::Stopped => (Reason::PinnedStopped, "its pin"),
+            Pin::None => (Reason::PowerSchedule, "its power schedule"),
+        }
+    }
+
+    fn node_request(&self) -> Option<Decision> {
+        let survey = &self.survey;
+        let asked_to_stop = |machine: &Member<'_>| {
+            machine.node_name().and_then(|node| survey.spec.node_request(node)).is_some_and(|request| request.stopped)
+        };
+        let to_stop = survey.managed().filter(|machine| {
+            machine.state == Running
+                && asked_to_stop(machine)
+                && !machine.is_skipped(self.now())
+                && !survey.would_strand_controller(*machine)
+        });
+        let requested = |action, verb, machine: Member<'_>| {
+            Decision::new(action, Reason::NodeRequest, format!("{verb} {}, as requested", machine.label())).on(machine)
+        };
+        if let Some(machine) = to_stop.min_by_key(|machine| self.is_own(machine)) {
+            return Some(requested(Action::Stop, "Stopping", machine));
+        }
+        let to_start = survey.machines.iter().find(|each| each.is(Stopped, StoppedBy::User) && !asked_to_stop(each))?;
+        Some(requested(Action::Start, "Starting", *to_start))
+    }
+
+    fn is_own(&self, machine: &Member<'_>) -> bool {
+        machine.node.is_some_and(|node| self.survey.cluster.is_own(node))
+    }
+
+    fn growth(&self) -> Option<Decision> {
+        let (scaling, taken) = (&self.survey.spec.scaling, self.survey.places_taken());
+        if taken < scaling.min_nodes {
+            let why = format!("the pool has {taken} of at least {} nodes", scaling.min_nodes);
+            return Some(self.scale_up(Reason::BelowMinimum, &why));
+        }
+        if !scaling.autoscale {
+            return Some(Decision::wait(Reason::AutoscaleOff, "Autoscaling is off"));
+        }
+        let (reason, why) = self.trigger()?;
+        Some(if taken >= scaling.max_nodes {
+            Decision::wait(Reason::AtMaximum, format!("The pool is at its maximum of {}, and {why}", scaling.max_nodes))
+        } else {
+            self.scale_up(reason, &why)
+        })
+    }
+
+    fn scale_up(&self, reason: Reason, why: &str) -> Decision {
+        let survey = &self.survey;
+        if let Some(backoff) = survey.pool.status.backoff.as_ref().filter(|_| survey.is_backing_off()) {
+            return Decision::wait(Reason::Backoff, format!("Backing off after {}, although {why}", backoff.reason));
+        }
+        // The pool started again in mid-stop. That machine comes back, so a new one would be one too many.
+        if let Some(machine) = survey.machines.iter().find(|machine| machine.is(Stopping, StoppedBy::Power)) {
+            return Decision::wait(Reason::Removing, format!("{} has to stop before it can start", machine.label()));
+        }
+        let spare = survey.managed().filter(|each| each.is(Stopped, StoppedBy::ScaleDown) && !each.is_skipped(self.now()));
+        let add = |message| Decision::new(Action::ScaleUp, reason, message);
+        match spare.min_by_key(|machine| Reverse(machine.since)) {
+            Some(machine) => add(format!("Restarting {}: {why}", machine.label())).by(Method::Restart).on(machine),
+            None => add(format!("Adding a node: {why}")).by(Method::Launch),
+        }
+    }
+
+    /// Why the pool needs another node, beyond those that are on their way.
+    fn trigger(&self) -> Option<(Reason, String)> {
+        let survey = &self.survey;
+        if !survey.spec.scaling.autoscale {
+            return None;
+        }
+        if let Some(pod) = survey.pod_in_need(&self.pending) {
+            let grace = survey.spec.scaling.pending_pods_grace_period;
+            return Some((Reason::PendingPods, format!("{} has been Pending for more than {grace}", pod.metadata.key())));
+        }
+        let unmeasured = self.usage.unmeasured.iter();
+        let mut diluted = unmeasured.fold(self.usage.averages, |sum, node| sum.with_idle(&node.allocatable, 1));
+        if let booting @ 1.. = count(survey.booting()) {
+            diluted = diluted.with_idle(&survey.template().free?, booting);
+        }
+        let resource = survey.above_target(diluted)?;
+        let reason = if resource == Resource::Cpu { Reason::CpuAboveTarget } else { Reason::MemoryAboveTarget };
+        Some((reason, format!("{}, above the target of {}%", self.describe(resource), survey.target(resource))))
+    }
+
+    /// Whatever keeps the scale-down window from running.
+    fn reason_to_stay(&self) -> Option<Decision> {
+        let (survey, scaling) = (&self.survey, &self.survey.spec.scaling);
+        let holds_back = |waiting: &&Waiting<'_>| {
+            !scaling.ignore_stuck_pods || matches!(waiting.stuck, None | Some(Stuck::NewNodeDidNotHelp))
+        };
+        let (reason, message) = if let Some(machine) = survey.booting().next() {
+            (Reason::WaitingForNodes, format!("Waiting for {} to join", machine.stored.name))
+        } else if let Some(machine) = survey.machines.iter().find(|each| matches!(each.state, Stopping | Terminating)) {
+            (Reason::Removing, format!("Waiting for the VM of {} to go down", machine.label()))
+        } else if let Some(node) = self.usage.unmeasured.first() {
+            (Reason::MetricsUnavailable, format!("Nothing is removed while {} has no fresh metrics", node.name()))
+        } else if let busy @ [_, ..] = &self.not_below_thresholds()[..] {
+            let line = |resource: &Resource| {
+                format!("{}, not below {}%", self.describe(*resource), threshold(survey.target(*resource)))
+            };
+            (Reason::WithinTargets, format!("No node to spare: {}", busy.iter().map(line).collect::<Vec<_>>().join("; ")))
+        } else if let Some(Waiting { pod, stuck }) = self.pending.iter().find(holds_back) {
+            let note = stuck.map(|stuck| format!(" ({stuck})")).unwrap_or_default();
+            (Reason::PodsPending, format!("Nothing is removed while {} is Pending{note}", pod.metadata.key()))
+        } else if count(survey.ready()) <= scaling.min_nodes {
+            (Reason::AtMinimum, format!("The pool has no more Ready nodes than its minimum of {}", scaling.min_nodes))
+        } else {
+            return None;
+        };
+        Some(Decision::wait(reason, message))
+    }
+
+    fn not_below_thresholds(&self) -> Vec<Resource> {
+        let has_nodes = self.survey.ready().next().is_some();
+        let is_below = |resource| self.usage.averages.is_below(resource, threshold(self.survey.target(resource)));
+        Resource::ALL.into_iter().filter(|resource| has_nodes && !is_below(*resource)).collect()
+    }
+
+    fn describe(&self, resource: Resource) -> String {
+        let name = if resource == Resource::Cpu { "CPU" } else { "memory" };
+        let percent = self.usage.averages.percent(resource);
+        percent.map_or_else(|| format!("{name} usage is unknown"), |percent| format!("{name} is at {percent}%"))
+    }
+
+    /// Whether what the last check found still says something: it was lately, and under this spec.
+    fn was_watched(&self) -> bool {
+        let NodePool { metadata, status, .. } = self.survey.pool;
+        self.survey.cluster.is_fresh(status.autoscaler.last_check_time)
+            && (metadata.generation == 0 || status.observed_generation.is_none_or(|seen| seen == metadata.generation))
+    }
+
+    fn window(&self) -> Window {
+        let stored = &self.survey.pool.status.autoscaler;
+        let since = stored.window_since.filter(|_| self.was_watched()).unwrap_or(self.now());
+        let last_scale = stored.last_scale.as_ref().and_then(|scale| scale.time);
+        Window { since, elapsed: elapsed(last_scale.max(Some(since)), self.now()) }
+    }
+
+    fn removal(&self, window: Window, blocked: &BTreeMap<String, Blocker>) -> Decision {
+        let scaling = &self.survey.spec.scaling;
+        let length = scaling.scale_down_window;
+        if window.elapsed < length.0 {
+            let message = format!("Both averages are below their thresholds; a node goes once that has held for {length}");
+            return Decision::wait(Reason::WindowRunning, message);
+        }
+        let Some((victim, pods)) = self.survey.victim(blocked) else {
+            let some: Vec<_> = blocked.iter().take(5).map(|(node, blocker)| format!("{node} ({blocker})")).collect();
+            let why = if some.is_empty() { "no Ready node is managed".to_owned() } else { some.join(", ") };
+            return Decision::wait(Reason::NoRemovableNode, format!("No node can be removed: {why}"));
+        };
+        let method = match scaling.scale_down_action {
+            ScaleDownAction::Terminate => Method::Terminate,
+            ScaleDownAction::Stop => Method::Stop,
+        };
+        let [cpu, memory] = Resource::ALL.map(|resource| self.describe(resource));
+        let message = format!(
+            "Removing {} (app pods: {pods}): {cpu} and {memory}, both below their thresholds for {length}",
+            victim.label()
+        );
+        Decision::new(Action::ScaleDown, Reason::BelowThresholds, message).by(method).on(victim)
+    }
+}

@@ -1,0 +1,111 @@
+//! What a check reports beside its decision.
+
+use super::{Facts, Window};
+use crate::nodepool::rules::survey::PoolNode;
+use crate::nodepool::{
+    Action, Averages, Blocker, Decision, InvalidSchedule, MachineState, NodeStatus, NodeTemplate, PowerStatus,
+    ResourceList, Stuck, after, count,
+};
+use crate::object::Key;
+use jiff::{SignedDuration, Timestamp};
+use std::collections::BTreeMap;
+
+/// A decision, and all that was found on the way to it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Check {
+    /// What to do.
+    pub decision: Decision,
+    /// Machines that are booting, Running or Draining, and pool nodes without a machine.
+    pub size: i32,
+    /// Whether the pool is meant to run.
+    pub power: PowerStatus,
+    /// Why the power schedule was not followed.
+    pub invalid_schedule: Option<InvalidSchedule>,
+    /// The averages over the measured nodes.
+    pub averages: Averages,
+    /// How many Pending pods are this pool's.
+    pub pending_pods: i32,
+    /// Those of them that no new node could help.
+    pub stuck_pods: BTreeMap<Key, Stuck>,
+    /// How much of the scale-down window has passed, while it runs.
+    pub window_elapsed: Option<SignedDuration>,
+    /// Why managed Ready nodes cannot go. Fit and projected usage are judged only while the window runs.
+    pub blocked: BTreeMap<String, Blocker>,
+    /// The next instant at which time alone could change the decision.
+    pub recheck_at: Option<Timestamp>,
+
+    pub(in crate::nodepool) window_since: Option<Timestamp>,
+    pub(in crate::nodepool) below_thresholds_since: Option<Timestamp>,
+    pub(in crate::nodepool) nodes: Vec<NodeStatus>,
+    pub(in crate::nodepool) unmeasured: Option<String>,
+    pub(in crate::nodepool) not_ready: Option<String>,
+    pub(in crate::nodepool) template: Option<NodeTemplate>,
+    pub(in crate::nodepool) pools_taking_over: Vec<String>,
+}
+
+impl Facts<'_> {
+    pub(super) fn report(&self, decision: Decision, window: Option<Window>, blocked: BTreeMap<String, Blocker>) -> Check {
+        let survey = &self.survey;
+        let stuck = self.pending.iter().filter_map(|waiting| Some((waiting.pod.metadata.key(), waiting.stuck?)));
+        let is_low = survey.ready().count() > self.usage.unmeasured.len() && self.not_below_thresholds().is_empty();
+        let low_before = survey.pool.status.autoscaler.below_thresholds_since.filter(|_| self.was_watched());
+        let not_ready = survey.nodes.iter().find(|each| each.is_in_service() && !each.node.ready);
+        let stops_pool = decision.action == Action::Stop && !survey.is_powered();
+        Check {
+            size: survey.size(),
+            power: survey.power.clone(),
+            invalid_schedule: survey.invalid_schedule.clone(),
+            averages: self.usage.averages,
+            pending_pods: count(&self.pending),
+            stuck_pods: stuck.collect(),
+            window_elapsed: window.map(|window| window.elapsed),
+            recheck_at: self.next_deadline(window),
+            window_since: window.map(|window| window.since),
+            below_thresholds_since: is_low.then(|| low_before.unwrap_or(self.now())),
+            nodes: survey.nodes.iter().map(|node| self.node_status(*node, &blocked)).collect(),
+            unmeasured: self.usage.unmeasured.first().map(|node| node.name().to_owned()),
+            not_ready: not_ready.map(|each| each.node.name().to_owned()),
+            template: survey.model().map(|_| survey.template().remembered()),
+            pools_taking_over: if stops_pool { survey.pools_taking_over(&survey.machines_to_stop()) } else { Vec::new() },
+            blocked,
+            decision,
+        }
+    }
+
+    fn node_status(&self, each: PoolNode<'_>, blocked: &BTreeMap<String, Blocker>) -> NodeStatus {
+        let pods = self.survey.cluster.pods_on(each.node).iter();
+        NodeStatus {
+            name: each.node.name().to_owned(),
+            managed: each.is_managed(),
+            ready: each.is_ready(),
+            app_pods: count(pods.clone().filter(|pod| pod.is_app())),
+            reserved: pods.map(|pod| &pod.needs.requests).sum::<ResourceList>().cpu_and_memory(),
+            allocatable: each.node.allocatable.cpu_and_memory(),
+            blocked_by: blocked.get(each.node.name()).map(Blocker::to_string),
+        }
+    }
+
+    fn next_deadline(&self, window: Option<Window>) -> Option<Timestamp> {
+        let (survey, scaling) = (&self.survey, &self.survey.spec.scaling);
+        // These limits have to be exceeded, not just reached.
+        let past = |since: Option<Timestamp>, limit| Some(after(after(since?, limit), SignedDuration::from_millis(1)));
+        let machines = survey.machines.iter().flat_map(|machine| {
+            let timeout = match machine.state {
+                MachineState::Draining => past(machine.since, scaling.drain_timeout.0),
+                state => past(machine.since, scaling.join_timeout.0).filter(|_| state.is_booting()),
+            };
+            [timeout, machine.stored.skip_until]
+        });
+        let grace = scaling.pending_pods_grace_period.0;
+        let helpable = self.pending.iter().filter(|waiting| waiting.stuck.is_none());
+        let pods = helpable.map(|waiting| past(waiting.pod.metadata.creation_timestamp, grace));
+        let others = [
+            window.map(|window| after(self.now(), scaling.scale_down_window.0 - window.elapsed)),
+            survey.pool.status.backoff.as_ref().and_then(|backoff| backoff.until),
+            survey.power.next_stop,
+            survey.power.next_start,
+        ];
+        machines.chain(pods).chain(others).flatten().filter(|deadline| *deadline > self.now()).min()
+    }
+}

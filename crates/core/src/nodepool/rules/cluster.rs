@@ -1,0 +1,172 @@
+//! The input of a check, and the indexes over it.
+
+use crate::nodepool::{Budget, Claim, Machine, Node, NodePool, Pod, Sample, StorageClass, Volume, keys};
+use crate::object::Key;
+use jiff::{SignedDuration, Timestamp};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+/// Every object that the rules read, in any order.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each field holds all objects of its type")]
+pub struct Objects {
+    pub pools: Vec<Arc<NodePool>>,
+    pub nodes: Vec<Arc<Node>>,
+    pub pods: Vec<Arc<Pod>>,
+    pub budgets: Vec<Arc<Budget>>,
+    pub claims: Vec<Arc<Claim>>,
+    pub volumes: Vec<Arc<Volume>>,
+    pub storage_classes: Vec<Arc<StorageClass>>,
+    pub samples: Arc<Samples>,
+}
+
+/// What `metrics.k8s.io` reports for nodes and pods.
+#[derive(Clone, Debug, Default)]
+pub struct Samples(BTreeMap<Key, Sample>);
+
+impl Samples {
+    /// Adds the sample of a node or of a pod. Only a pod's has a namespace, so the two never collide.
+    pub fn insert(&mut self, sample: Sample) {
+        self.0.insert(sample.key.clone(), sample);
+    }
+}
+
+/// The controller's flags that bear on a decision.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// A sample or a reading that is older says nothing.
+    pub metrics_max_age: SignedDuration,
+    /// The first pause after a failed launch, start or join.
+    pub backoff_initial: SignedDuration,
+    /// The node that the controller runs on.
+    pub own_node: Option<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            metrics_max_age: SignedDuration::from_mins(3),
+            backoff_initial: SignedDuration::from_mins(1),
+            own_node: None,
+        }
+    }
+}
+
+/// A cluster at one instant.
+pub struct Cluster<'a> {
+    pub(super) objects: &'a Objects,
+    pub(super) settings: &'a Settings,
+    pub(super) now: Timestamp,
+    pub(super) nodes: NodeIndex<'a>,
+    /// Unfinished pods by node.
+    bound: BTreeMap<&'a str, Vec<&'a Pod>>,
+    /// Bound pods that have required anti-affinity.
+    pub(super) repelling: Vec<&'a Pod>,
+    budgets: BTreeMap<&'a str, Vec<&'a Budget>>,
+    claims: BTreeMap<(&'a str, &'a str), &'a Claim>,
+    volumes: BTreeMap<&'a str, &'a Volume>,
+    /// The hostnames that bound volumes are pinned to.
+    pub(super) hosts_with_data: BTreeSet<&'a str>,
+}
+
+impl<'a> Cluster<'a> {
+    /// Indexes `objects`.
+    pub fn new(objects: &'a Objects, settings: &'a Settings, now: Timestamp) -> Self {
+        let (mut bound, mut budgets) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        for pod in objects.pods.iter().filter(|pod| !pod.is_finished()) {
+            if let Some(node) = &pod.node {
+                bound.entry(&**node).or_default().push(&**pod);
+            }
+        }
+        for budget in &objects.budgets {
+            budgets.entry(&*budget.metadata.namespace).or_default().push(&**budget);
+        }
+        let (claims, volumes) = (objects.claims.iter(), objects.volumes.iter());
+        Self {
+            objects,
+            settings,
+            now,
+            nodes: NodeIndex::new(&objects.nodes),
+            repelling: bound.values().flatten().copied().filter(|pod| !pod.needs.anti_affinity.is_empty()).collect(),
+            bound,
+            budgets,
+            claims: claims.map(|claim| ((&*claim.metadata.namespace, &*claim.metadata.name), &**claim)).collect(),
+            volumes: volumes.clone().map(|volume| (&*volume.metadata.name, &**volume)).collect(),
+            hosts_with_data: volumes.filter(|volume| volume.is_bound()).flat_map(|each| each.hostnames()).collect(),
+        }
+    }
+
+    pub(super) fn pods_on(&self, node: &Node) -> &[&'a Pod] {
+        self.bound.get(node.name()).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn app_pods_on(&self, node: &Node) -> Vec<&'a Pod> {
+        self.pods_on(node).iter().copied().filter(|pod| pod.is_app()).collect()
+    }
+
+    pub(super) fn budgets_of(&self, pod: &Pod) -> Vec<&'a Budget> {
+        let nearby = self.budgets.get(&*pod.metadata.namespace).into_iter().flatten();
+        nearby.copied().filter(|budget| budget.selects(pod)).collect()
+    }
+
+    /// The claims that a pod names; `None` for one that does not exist.
+    pub(super) fn claims_of(&self, pod: &'a Pod) -> impl Iterator<Item = Option<&'a Claim>> {
+        pod.claims().iter().map(|name| self.claims.get(&(&*pod.metadata.namespace, &**name)).copied())
+    }
+
+    pub(super) fn volume_of(&self, claim: &Claim) -> Option<&'a Volume> {
+        self.volumes.get(&*claim.spec.volume_name).copied()
+    }
+
+    pub(super) fn is_fresh(&self, time: Option<Timestamp>) -> bool {
+        time.is_some_and(|time| self.now.duration_since(time) <= self.settings.metrics_max_age)
+    }
+
+    /// Nanocores and bytes of a node or a pod, if they are fresh.
+    pub(super) fn usage_of(&self, key: &Key) -> Option<(i64, i64)> {
+        self.objects.samples.0.get(key).filter(|sample| self.is_fresh(sample.time))?.usage
+    }
+
+    pub(super) fn is_own(&self, node: &Node) -> bool {
+        self.settings.own_node.as_deref() == Some(node.name())
+    }
+}
+
+/// Finds the Node of a machine. It never goes by the Node's name, because names get reused.
+pub(in crate::nodepool) struct NodeIndex<'a> {
+    pub by_name: BTreeMap<&'a str, &'a Node>,
+    by_provider_id: BTreeMap<&'a str, &'a Node>,
+    by_machine_label: BTreeMap<&'a str, &'a Node>,
+}
+
+impl<'a> NodeIndex<'a> {
+    pub fn new(nodes: &'a [Arc<Node>]) -> Self {
+        let by_name: BTreeMap<_, _> = nodes.iter().map(|node| (node.name(), &**node)).collect();
+        let (mut by_provider_id, mut by_machine_label) = (BTreeMap::new(), BTreeMap::new());
+        // A VM that comes back under another name leaves its old Node behind, so a Ready one is entered last.
+        let (ready, other): (Vec<&Node>, Vec<&Node>) = by_name.values().partition(|node| node.ready);
+        for node in other.into_iter().chain(ready) {
+            match (&node.provider_id, node.metadata.labels.get(keys::MACHINE_LABEL)) {
+                (Some(id), _) => by_provider_id.insert(bare(id), node),
+                (None, Some(machine)) => by_machine_label.insert(machine, node),
+                (None, None) => None,
+            };
+        }
+        Self { by_name, by_provider_id, by_machine_label }
+    }
+
+    pub fn of(&self, machine: &Machine) -> Option<&'a Node> {
+        self.with_id(machine.provider_id.as_deref()).or_else(|| self.by_machine_label.get(&*machine.name).copied())
+    }
+
+    pub fn with_id(&self, provider_id: Option<&str>) -> Option<&'a Node> {
+        self.by_provider_id.get(bare(provider_id?)).copied()
+    }
+}
+
+/// OCI's cloud controllers write an OCID with or without a scheme.
+fn bare(provider_id: &str) -> &str {
+    provider_id.strip_prefix("oci://").unwrap_or(provider_id)
+}

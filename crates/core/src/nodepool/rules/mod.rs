@@ -1,0 +1,24 @@
+//! What to do with a pool, a disk or a claim, given the cluster as it is.
+
+mod autoresize;
+mod check;
+mod cluster;
+mod cron_line;
+mod decision;
+mod disk;
+mod fit;
+mod pending;
+mod power;
+mod survey;
+mod usage;
+mod victim;
+
+pub use autoresize::{Autoresize, ClaimDecision, InvalidAnnotation};
+pub use check::Check;
+pub(super) use cluster::NodeIndex;
+pub use cluster::{Cluster, Objects, Samples, Settings};
+pub use decision::{Action, Blocker, Decision, Method, Reason, Stuck};
+pub use disk::{DiskDecision, Reading};
+pub use power::InvalidSchedule;
+pub(super) use survey::has_joined;
+pub use usage::{Averages, threshold};

@@ -1,0 +1,98 @@
+//! Which node may go.
+
+use super::fit::{Host, Trial};
+use super::survey::{Member, PoolNode, Survey};
+use super::{Averages, Blocker, Cluster};
+use crate::nodepool::objects::resources::{CPU, MEMORY};
+use crate::nodepool::{Node, Pod};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+const SCALE_DOWN_DISABLED: [&str; 3] = [
+    "trimtab.dev/scale-down-disabled",
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    "karpenter.sh/do-not-disrupt",
+];
+
+impl<'a> Survey<'a> {
+    /// The blockers of the managed Ready nodes. Those that need a rehearsal of the removal cost the most, and are
+    /// looked for only if the pool's `averages` are given.
+    pub fn blockers(&self, averages: Option<Averages>) -> BTreeMap<String, Blocker> {
+        let hosts = if averages.is_some() { self.cluster.open_hosts() } else { Vec::new() };
+        let has_others = self.ready().count() > 1;
+        let rehearse = |node: &'a Node, averages: Averages| {
+            if !self.cluster.fit_elsewhere(self.cluster.app_pods_on(node), node, &hosts) {
+                return Some(Blocker::PodsWouldNotFit);
+            }
+            let too_full = has_others && self.above_target(averages.with_idle(&node.allocatable, -1)).is_some();
+            too_full.then_some(Blocker::WouldExceedTarget)
+        };
+        let blocked = self.ready().filter(PoolNode::is_managed).filter_map(|PoolNode { node, machine }| {
+            let blocker = self.plain_blocker(node, machine?).or_else(|| rehearse(node, averages?))?;
+            Some((node.name().to_owned(), blocker))
+        });
+        blocked.collect()
+    }
+
+    /// The managed Ready node with the fewest app pods and no blocker.
+    pub fn victim(&self, blocked: &BTreeMap<String, Blocker>) -> Option<(Member<'a>, usize)> {
+        let free = self.ready().filter(|each| each.is_managed() && !blocked.contains_key(each.node.name()));
+        free.filter_map(|each| Some((each.machine?, self.cluster.app_pods_on(each.node).len()))).min_by_key(|(_, pods)| *pods)
+    }
+
+    /// Whether draining this machine would leave the controller without a place to run.
+    pub fn would_strand_controller(&self, machine: Member<'a>) -> bool {
+        let Some(node) = machine.node.filter(|node| self.cluster.is_own(node)) else { return false };
+        let mut own = self.cluster.app_pods_on(node);
+        own.retain(|pod| pod.metadata.labels.get("app.kubernetes.io/name") == Some("nodepool-autoscaler"));
+        !self.cluster.fit_elsewhere(own, node, &self.cluster.open_hosts())
+    }
+
+    fn plain_blocker(&self, node: &Node, machine: Member<'_>) -> Option<Blocker> {
+        let cluster = self.cluster;
+        if node.cordoned {
+            return Some(Blocker::Cordoned);
+        }
+        if SCALE_DOWN_DISABLED.iter().any(|key| node.metadata.annotations.get(key) == Some("true")) {
+            return Some(Blocker::ScaleDownDisabled);
+        }
+        if machine.is_skipped(cluster.now) {
+            return Some(Blocker::RecentDrainFailure);
+        }
+        let pods = cluster.app_pods_on(node);
+        // The Eviction API refuses any pod that two budgets select.
+        let is_held = |pod: &&Pod| match cluster.budgets_of(pod)[..] {
+            [] => false,
+            [budget] => !budget.allows_a_disruption(),
+            _ => true,
+        };
+        cluster.protection(node, &pods).or_else(|| pods.iter().any(is_held).then_some(Blocker::DisruptionBudget))
+    }
+}
+
+impl<'a> Cluster<'a> {
+    /// What on a node would be lost with it. A drain asks again once no new pod can land there.
+    pub(in crate::nodepool) fn protection(&self, node: &Node, app_pods: &[&Pod]) -> Option<Blocker> {
+        if self.hosts_with_data.contains(node.hostname()) {
+            Some(Blocker::LocalData)
+        } else if app_pods.iter().any(|pod| pod.refuses_eviction()) {
+            Some(Blocker::DoNotEvict)
+        } else {
+            app_pods.iter().any(|pod| pod.is_bare()).then_some(Blocker::BarePod)
+        }
+    }
+
+    fn open_hosts(&self) -> Vec<Host<'a>> {
+        let open = self.nodes.by_name.values().filter(|node| node.ready && !node.cordoned);
+        open.map(|node| Host::of(self, node)).collect()
+    }
+
+    fn fit_elsewhere(&'a self, mut pods: Vec<&'a Pod>, from: &'a Node, hosts: &[Host<'a>]) -> bool {
+        pods.sort_by_key(|pod| {
+            let requests = &pod.needs.requests;
+            (Reverse((requests.get(CPU), requests.get(MEMORY))), &pod.metadata.name, &pod.metadata.namespace)
+        });
+        let mut trial = Trial::new(self, hosts, Some(from));
+        pods.into_iter().all(|pod| trial.place(pod))
+    }
+}
