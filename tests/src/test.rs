@@ -79,6 +79,8 @@ impl Test {
     }
 
     /// Installs another project's CRD if need be, and keeps other tests from removing it until this one ends.
+    ///
+    /// This takes a [`Lock`], so ask for several CRDs in alphabetical order.
     pub fn use_crd(&self, crd: Crd) {
         let mut locks = self.locks.lock().unwrap_or_else(PoisonError::into_inner);
         if locks.iter().all(|(held, _)| *held != crd) {

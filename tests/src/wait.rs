@@ -22,7 +22,6 @@ pub fn eventually<T: Serialize>(what: &str, probe: impl FnMut() -> T, check: imp
 
 /// Probes until the observation equals `expected`.
 #[track_caller]
-#[expect(clippy::needless_pass_by_value, reason = "callers pass literals")]
 pub fn eventually_eq<T: Serialize + PartialEq<E>, E: std::fmt::Debug>(
     what: &str,
     probe: impl FnMut() -> T,

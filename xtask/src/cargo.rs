@@ -59,7 +59,7 @@ fn unit_tests() -> Result<Command> {
     let metadata = cargo().args(["metadata", "--no-deps", "--format-version=1"]).read()?;
     let metadata: Value = serde_json::from_str(&metadata)?;
     let packages = metadata["packages"].as_array().into_iter().flatten();
-    let targets = packages.flat_map(|package| package["targets"].as_array()).flatten();
+    let targets = packages.filter_map(|package| package["targets"].as_array()).flatten();
     let tests = targets.filter(|target| target["kind"][0] == "test" && !is_suite(target));
     let names: BTreeSet<_> = tests.filter_map(|target| target["name"].as_str()).collect();
     let mut cargo = cargo();

@@ -46,9 +46,10 @@ fn its_rights_are_enforced_and_its_requests_audited() {
     );
 
     let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": "a", "uid": "b", "blockOwnerDeletion": true});
-    let owned = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c", "ownerReferences": [owner]}});
+    let dependent =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c", "ownerReferences": [owner]}});
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, owned.to_string()).unwrap();
+    std::fs::write(&file, dependent.to_string()).unwrap();
     let refusal = t.try_kubectl(&[&user, "create", "--filename", file.path().to_str().unwrap()]).unwrap_err();
     assert!(refusal.contains("cannot set blockOwnerDeletion"), "{refusal}");
 }

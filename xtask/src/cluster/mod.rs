@@ -27,7 +27,7 @@ pub use self::{
     session::Session,
 };
 use crate::{
-    command::{CommandExt, forget_interrupt, step},
+    command::{CommandExt, check_interrupt, forget_interrupt, step},
     daemon::Process,
     image::{self, Image},
     programs,
@@ -89,7 +89,7 @@ impl Cluster {
     fn up(backend: Option<Backend>, owner: Option<&Process>) -> Result<(Self, bool)> {
         let _changing = lock_state()?;
         match Self::recorded() {
-            Some(cluster) if cluster.is_healthy() => {
+            Some(cluster) if cluster.is_healthy() && cluster.has_its_nodes() => {
                 let name = cluster.backend.name();
                 let fits = backend.is_none_or(|backend| backend == cluster.backend);
                 ensure!(fits, "a cluster with the back end {name} is up; run `cargo xtask cluster down` first");
@@ -100,7 +100,9 @@ impl Cluster {
         }
         let cluster = Self { backend: backend.unwrap_or_else(Backend::best), dir: state_folder() };
         if let Err(error) = cluster.start(owner) {
-            cluster.print_logs();
+            if check_interrupt().is_ok() {
+                cluster.print_logs();
+            }
             cluster.remove()?;
             return Err(error);
         }
@@ -138,6 +140,10 @@ impl Cluster {
         self.dir.join("ready").exists()
             && (!owner.exists() || Process::recorded(&owner).is_some())
             && self.check_daemons().is_ok()
+    }
+
+    fn has_its_nodes(&self) -> bool {
+        self.backend != Backend::Local || local::has_shared_nodes(self)
     }
 
     fn check_daemons(&self) -> Result<()> {

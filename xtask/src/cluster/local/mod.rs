@@ -22,6 +22,8 @@ use super::{
 };
 use crate::{command::step, image, programs, workspace::create_folder};
 
+const SHARED_NODES: [&str; 2] = ["node1", "node2"];
+
 const NODE_PROGRAMS: [&str; 12] = [
     "ip",
     "nsenter",
@@ -41,6 +43,10 @@ pub fn is_root() -> bool {
     fs::metadata("/proc/self").is_ok_and(|process| process.uid() == 0)
 }
 
+pub fn has_shared_nodes(cluster: &Cluster) -> bool {
+    SHARED_NODES.iter().all(|name| node::process(cluster, name).is_some())
+}
+
 pub fn up(cluster: &Cluster) -> Result<()> {
     ensure!(is_root(), "the back end local needs root; without it, try `--backend api`");
     let hidden = boot::PRIVATE_FOLDERS.iter().find(|folder| cluster.dir.starts_with(folder));
@@ -58,11 +64,10 @@ pub fn up(cluster: &Cluster) -> Result<()> {
     control_plane::up(cluster, &Site { command: &command, address: network::GATEWAY, ports, host_port })?;
 
     step("Starting two nodes", || {
-        let names = ["node1", "node2"];
-        for name in names {
+        for name in SHARED_NODES {
             node::create(cluster, &Spec { name: name.into(), ..Spec::default() })?;
             node::power_on(cluster, name)?;
         }
-        names.iter().try_for_each(|name| node::wait_ready(cluster, name))
+        SHARED_NODES.iter().try_for_each(|name| node::wait_ready(cluster, name))
     })
 }

@@ -175,7 +175,7 @@ pub fn import_everywhere(cluster: &Cluster, archive: &Path) -> Result<()> {
     Ok(())
 }
 
-fn process(cluster: &Cluster, name: &str) -> Option<Process> {
+pub fn process(cluster: &Cluster, name: &str) -> Option<Process> {
     Process::recorded(&home(cluster, name).join("node.pid"))
 }
 
