@@ -16,14 +16,23 @@ use crate::{
     workspace,
 };
 
-type Scene = fn(&Demo<'_>) -> Result<()>;
+struct Scene {
+    controller: &'static str,
+    /// Other projects' CRDs, without which the controller does not get ready.
+    crds: &'static [&'static str],
+    play: fn(&Demo<'_>) -> Result<()>,
+}
 
 /// In the order of the show.
-const SCENES: [(&str, Scene); 4] = [
-    ("downscaler", downscaler::play),
-    ("pdb-operator", pdb_operator::play),
-    ("vpa-updater-gate", vpa_updater_gate::play),
-    ("resource-canary", resource_canary::play),
+const SCENES: &[Scene] = &[
+    Scene { controller: "downscaler", crds: &[], play: downscaler::play },
+    Scene { controller: "pdb-operator", crds: &[], play: pdb_operator::play },
+    Scene {
+        controller: "vpa-updater-gate",
+        crds: &["verticalpodautoscalers.autoscaling.k8s.io"],
+        play: vpa_updater_gate::play,
+    },
+    Scene { controller: "resource-canary", crds: &[], play: resource_canary::play },
 ];
 
 #[derive(clap::Args)]
@@ -40,7 +49,7 @@ pub struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let deployed = workspace::controllers();
-    let names = SCENES.iter().map(|(name, _)| (*name).to_owned()).filter(|name| deployed.contains(name)).collect();
+    let names = SCENES.iter().map(|scene| scene.controller.to_owned()).filter(|name| deployed.contains(name)).collect();
     let names = workspace::select("scene", options.controller.as_deref(), names)?;
     ensure!(!names.is_empty(), "deploy/ holds no controller");
     // Said before the build, which takes minutes.
@@ -50,9 +59,10 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let built = cargo::build(&names, &[])?;
     let cluster = Session::open(Some(backend), options.keep)?;
     cluster.load_controllers(&built)?;
-    for (name, play) in SCENES.iter().filter(|(name, _)| names.iter().any(|wanted| wanted == name)) {
-        let demo = Demo::new(&cluster, name, built.binaries.get(*name).context("the controller was not built")?);
-        let played = demo.open().and_then(|()| play(&demo));
+    for scene in SCENES.iter().filter(|scene| names.iter().any(|name| name == scene.controller)) {
+        let name = scene.controller;
+        let demo = Demo::new(&cluster, name, built.binaries.get(name).context("the controller was not built")?);
+        let played = demo.open(scene.crds).and_then(|()| (scene.play)(&demo));
         check_interrupt()?;
         played.inspect_err(|_| demo.print_logs()).with_context(|| format!("in the scene of {name}"))?;
         if !options.keep {

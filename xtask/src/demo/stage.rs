@@ -32,9 +32,10 @@ impl<'a> Demo<'a> {
         Self { cluster, controller, binary, namespace: format!("demo-{controller}") }
     }
 
-    pub(super) fn open(&self) -> Result<()> {
+    pub(super) fn open(&self, crds: &[&str]) -> Result<()> {
         println!("\n{}", paint(HEADING, &format!("==== {} ====", self.controller)));
         self.query(&["create", "namespace", &self.namespace])?;
+        crds.iter().try_for_each(|crd| self.install_crd(crd))?;
         self.say("One command installs it.");
         show(self.cluster.kubectl().args(["apply", "-k", &format!("deploy/{}", self.controller)]), "kubectl", 0)?;
         self.wait_installed()
