@@ -1,1 +1,57 @@
 //! Sleeping and waking workloads on a schedule.
+//!
+//! A [`Snapshot`] gathers one [`Workload`], the [`Config`] and what it needs of the [`Cluster`]. Its decision depends
+//! on the present instant alone, so a missed boundary is made good by the next look.
+//!
+//! ```
+//! use serde_json::json;
+//! use trimtab_core::downscaler::{Action, Config, Inventory, Snapshot, Workload, WorkloadKind};
+//!
+//! let manifest = serde_json::from_value(json!({
+//!     "metadata": {"name": "web", "annotations": {"downscaler/uptime": "Mon-Fri 8-20 Europe/Berlin"}},
+//!     "spec": {"replicas": 3},
+//! }))?;
+//! let web = Workload::new(WorkloadKind::find("apps/v1", "Deployment").unwrap(), manifest);
+//!
+//! let saturday = "2026-03-07T12:00:00Z".parse()?;
+//! let decision = Snapshot::new(&Config::default(), &Inventory::default(), &web).decide(saturday);
+//! assert_eq!(decision.action, Action::Down);
+//! assert_eq!(decision.change.unwrap().patch["spec"], json!({"replicas": 0}));
+//! assert_eq!(decision.next_change, Some("2026-03-09T07:00:00Z".parse()?));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod admission;
+mod change;
+mod cluster;
+mod config;
+mod decision;
+mod fight;
+mod kind;
+mod manifest;
+mod probe;
+mod scope;
+mod setting;
+mod snapshot;
+mod state;
+mod table;
+mod timespan;
+mod verdict;
+mod workload;
+
+#[cfg(test)]
+mod tests;
+
+pub use admission::{Admission, admit};
+pub use change::Change;
+pub use cluster::{Cluster, Inventory};
+pub use config::{Config, ExclusionMode, InvalidConfig, Patterns, StateFormat};
+pub use decision::{Action, Decision, Reason};
+pub use fight::{Fight, rival};
+pub use kind::{Resource, UnknownResource, WorkloadKind};
+pub use manifest::Manifest;
+pub use setting::Setting;
+pub use snapshot::Snapshot;
+pub use table::{Column, ScopeTable};
+pub use timespan::{InvalidTimespan, Timespans};
+pub use workload::{Target, Workload};

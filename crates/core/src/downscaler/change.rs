@@ -1,0 +1,209 @@
+//! The one write that puts a workload to sleep or wakes it.
+//!
+//! The field and the saved state change together, so no crash can part them. Sleeping never raises a count, waking
+//! never lowers one, and what was already at rest gets no state and so is never woken.
+
+use super::config::StateFormat;
+use super::setting::count;
+use super::state::{self, NOT_PAUSED, ORIGINAL, ORIGINAL_PAUSE, ORIGINAL_SERVICE, State};
+use super::workload::{Field, GO_NODE_KEY, PAUSED_REPLICAS, PYTHON_NODE_KEY, Workload};
+use crate::object::IntOrString;
+use serde_json::{Value, json};
+use std::fmt::Display;
+
+/// A change to one workload.
+#[derive(Clone, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct Change {
+    /// A JSON merge patch with only the keys that change.
+    pub patch: Value,
+    /// The old and the new value, such as `replicas 3 → 0`.
+    pub summary: String,
+}
+
+impl Change {
+    /// Makes `object` what the API server would store.
+    pub fn apply_to(&self, object: &mut Value) {
+        json_patch::merge(object, &self.patch);
+    }
+}
+
+/// Why this workload cannot sleep at `target`, if it cannot.
+pub(super) fn obstacle(workload: &Workload, target: &IntOrString) -> Option<String> {
+    let why = match &workload.field {
+        Field::Count { name, value: None, .. } | Field::Class { name, value: None, .. } => {
+            return Some(format!("it has no spec.{name}"));
+        }
+        Field::Suspend { finished: true, .. } => "it has finished",
+        Field::Budget(None) => "it has neither minAvailable nor maxUnavailable",
+        Field::Budget(Some(("maxUnavailable", _))) if matches!(&*target.to_string(), "0" | "0%") => {
+            "a maxUnavailable of 0 would block drains"
+        }
+        Field::Pause if workload.annotation(PAUSED_REPLICAS).is_some_and(|text| text.parse::<i32>().is_err()) => {
+            "its own pause is not a number, and could not be restored"
+        }
+        Field::ServiceType { value, .. } if &**value != "LoadBalancer" && workload.original().is_none() => {
+            "it is not a LoadBalancer"
+        }
+        Field::ServiceType { has_source_ranges: true, .. } => {
+            "the API refuses to change the type of a Service with source ranges"
+        }
+        _ => return None,
+    };
+    Some(why.to_owned())
+}
+
+/// `None` if it is asleep already.
+pub(super) fn sleep(
+    workload: &Workload,
+    state: Option<&State>,
+    target: &IntOrString,
+    format: StateFormat,
+) -> Option<Change> {
+    let mut edit = Edit::of(workload);
+    let python = format == StateFormat::Python;
+    let running = if python { "1" } else { "false" };
+    match (&workload.field, target) {
+        (&Field::Count { name, value: Some(value), min, .. }, &IntOrString::Int(target)) if value > target.max(min) => {
+            edit.spec(name, value, target.max(min));
+            edit.annotate(ORIGINAL, if let Some(State::Count(saved)) = state { value.max(*saved) } else { value });
+        }
+        (Field::Suspend { suspended: false, .. }, _) => {
+            edit.spec("suspend", false, true);
+            edit.annotate(ORIGINAL, running);
+        }
+        (Field::NodeSelector(keys), _) if keys.is_empty() => {
+            edit.node_selector(if python { PYTHON_NODE_KEY } else { GO_NODE_KEY }, Some("true"));
+            edit.annotate(ORIGINAL, running);
+        }
+        (Field::Budget(Some((name, value))), target) if value != target => {
+            edit.spec(name, json!(value), json!(target));
+            if state.is_none() {
+                edit.annotate(ORIGINAL, value);
+            }
+        }
+        (Field::Pause, &IntOrString::Int(target)) if pause(workload).is_none_or(|paused| paused > target) => {
+            edit.pause(Some(target));
+            match (state, pause(workload)) {
+                (Some(_), _) => {}
+                (None, None) => edit.annotate(ORIGINAL, NOT_PAUSED),
+                (None, Some(paused)) => {
+                    edit.annotate(ORIGINAL, paused);
+                    if python {
+                        edit.annotate(ORIGINAL_PAUSE, paused);
+                    }
+                }
+            }
+        }
+        (Field::ServiceType { value, balancer, .. }, _) if &**value == "LoadBalancer" => {
+            edit.spec("type", "LoadBalancer", "ClusterIP");
+            edit.annotate(ORIGINAL, value);
+            if !balancer.is_empty() {
+                edit.annotate(ORIGINAL_SERVICE, json!(balancer));
+            }
+        }
+        (&Field::Class { name, value: Some(ref value), asleep }, _) if &**value != asleep => {
+            edit.spec(name, &**value, asleep);
+            edit.annotate(ORIGINAL, value);
+        }
+        _ => {}
+    }
+    edit.finish()
+}
+
+/// `None` if there is nothing to restore.
+pub(super) fn wake(workload: &Workload, state: Option<&State>) -> Option<Change> {
+    let mut edit = Edit::of(workload);
+    match (&workload.field, state) {
+        // The key itself shows that a DaemonSet was put to sleep, with or without state.
+        (Field::NodeSelector(keys), _) => keys.iter().for_each(|key| edit.node_selector(key, None)),
+        (_, None) => return None,
+        (&Field::Count { name, value, max, .. }, Some(&State::Count(saved))) => {
+            edit.spec(name, value, saved.min(max).max(value.unwrap_or(0)))
+        }
+        (&Field::Suspend { suspended, .. }, Some(State::Suspended(false))) => edit.spec("suspend", suspended, false),
+        (Field::Budget(Some((name, value))), Some(State::Budget(saved))) => edit.spec(name, json!(value), json!(saved)),
+        (Field::Pause, Some(&State::Paused(saved))) => edit.pause(saved),
+        // A Service that someone has already changed back keeps their fields, some of which are immutable.
+        (Field::ServiceType { value, .. }, Some(State::Service(saved, balancer))) if &**value != *saved => {
+            edit.patch["spec"] = json!(balancer);
+            edit.spec("type", &**value, *saved);
+        }
+        (Field::Class { name, value, .. }, Some(State::Class(saved))) => {
+            edit.spec(name, value.as_deref(), saved.as_str())
+        }
+        _ => {}
+    }
+    for key in state::ANNOTATIONS {
+        edit.set_annotation(key, None);
+    }
+    edit.finish()
+}
+
+impl Workload {
+    /// The change that wakes it whatever its schedule and exclusions; the error says why its state is unusable.
+    pub fn restore(&self) -> Result<Option<Change>, String> {
+        State::of(self).map(|state| wake(self, state.as_ref())).map_err(|problem| problem.message)
+    }
+}
+
+fn pause(workload: &Workload) -> Option<i64> {
+    workload.annotation(PAUSED_REPLICAS).and_then(count)
+}
+
+/// Builds a patch that leaves out whatever is already so.
+struct Edit<'a> {
+    workload: &'a Workload,
+    patch: Value,
+    summary: Vec<String>,
+}
+
+impl<'a> Edit<'a> {
+    fn of(workload: &'a Workload) -> Self {
+        Self { workload, patch: Value::Null, summary: Vec::new() }
+    }
+
+    fn spec(&mut self, name: &str, old: impl Into<Value>, new: impl Into<Value>) {
+        let (old, new) = (old.into(), new.into());
+        if old != new {
+            self.note(name, &old, &new);
+            self.patch["spec"][name] = new;
+        }
+    }
+
+    fn node_selector(&mut self, key: &str, value: Option<&str>) {
+        self.summary.push(format!("nodeSelector {key} {}", if value.is_some() { "added" } else { "removed" }));
+        self.patch["spec"]["template"]["spec"]["nodeSelector"][key] = value.into();
+    }
+
+    fn pause(&mut self, new: Option<i64>) {
+        if pause(self.workload) != new {
+            self.note("paused-replicas", &pause(self.workload).into(), &new.into());
+        }
+        self.set_annotation(PAUSED_REPLICAS, new.map(|count| count.to_string()));
+    }
+
+    fn annotate(&mut self, key: &str, text: impl Display) {
+        self.set_annotation(key, Some(text.to_string()));
+    }
+
+    fn set_annotation(&mut self, key: &str, text: Option<String>) {
+        if self.workload.meta.annotations.get(key) != text.as_deref() {
+            self.patch["metadata"]["annotations"][key] = text.into();
+        }
+    }
+
+    fn note(&mut self, name: &str, old: &Value, new: &Value) {
+        let [old, new] = [old, new].map(|value| match value {
+            Value::Null => "unset".to_owned(),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        });
+        self.summary.push(format!("{name} {old} → {new}"));
+    }
+
+    fn finish(self) -> Option<Change> {
+        let summary = if self.summary.is_empty() { "saved state removed".to_owned() } else { self.summary.join(", ") };
+        (!self.patch.is_null()).then_some(Change { patch: self.patch, summary })
+    }
+}

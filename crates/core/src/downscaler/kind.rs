@@ -1,0 +1,138 @@
+//! The kinds that can sleep, and the mechanism of each.
+
+use super::workload::Workload;
+use crate::object::Kind;
+use std::str::FromStr;
+
+pub(super) const SCALED_OBJECT: Kind = Kind::namespaced("keda.sh/v1alpha1", "ScaledObject", "scaledobjects");
+pub(super) const AWS_BALANCER_TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-type";
+
+/// A kind that the downscaler can put to sleep.
+#[derive(Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct WorkloadKind {
+    /// Where the API serves it. Its plural is its id in `--include-resources`.
+    pub kind: Kind,
+    pub(super) mechanism: Mechanism,
+}
+
+/// What sleeping changes.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(super) enum Mechanism {
+    /// A number under `spec`, and its value when absent.
+    Count(&'static str, Option<i64>),
+    Suspend,
+    NodeSelector,
+    Budget,
+    Pause,
+    ServiceType,
+    /// A class name under `spec`, and the one that no controller serves.
+    Class(&'static str, &'static str),
+}
+
+const REPLICAS: Mechanism = Mechanism::Count("replicas", Some(1));
+/// Where an absent count means that something else decides it.
+const EXPLICIT_REPLICAS: Mechanism = Mechanism::Count("replicas", None);
+
+const fn known(kind: Kind, mechanism: Mechanism) -> WorkloadKind {
+    WorkloadKind { kind, mechanism }
+}
+
+const fn custom(
+    api_version: &'static str,
+    name: &'static str,
+    plural: &'static str,
+    mechanism: Mechanism,
+) -> WorkloadKind {
+    known(Kind::namespaced(api_version, name, plural), mechanism)
+}
+
+#[rustfmt::skip]
+static KINDS: [WorkloadKind; 20] = [
+    known(Kind::DEPLOYMENT, REPLICAS),
+    known(Kind::STATEFUL_SET, REPLICAS),
+    known(Kind::DAEMON_SET, Mechanism::NodeSelector),
+    known(Kind::CRON_JOB, Mechanism::Suspend),
+    known(Kind::JOB, Mechanism::Suspend),
+    known(Kind::HORIZONTAL_POD_AUTOSCALER, Mechanism::Count("minReplicas", Some(1))),
+    known(Kind::POD_DISRUPTION_BUDGET, Mechanism::Budget),
+    known(Kind::SERVICE, Mechanism::ServiceType),
+    known(SCALED_OBJECT, Mechanism::Pause),
+    known(Kind::ROLLOUT, REPLICAS),
+    known(Kind::LEADER_WORKER_SET, REPLICAS),
+    custom("monitoring.coreos.com/v1", "Prometheus", "prometheuses", REPLICAS),
+    custom("zalando.org/v1", "Stack", "stacks", EXPLICIT_REPLICAS),
+    custom("actions.github.com/v1alpha1", "AutoscalingRunnerSet", "autoscalingrunnersets", Mechanism::Count("minRunners", None)),
+    custom("acid.zalan.do/v1", "postgresql", "postgresqls", Mechanism::Count("numberOfInstances", None)),
+    custom("kafka.strimzi.io/v1", "KafkaConnect", "kafkaconnects", EXPLICIT_REPLICAS),
+    custom("kafka.strimzi.io/v1", "KafkaMirrorMaker2", "kafkamirrormaker2s", EXPLICIT_REPLICAS),
+    custom("kafka.strimzi.io/v1", "KafkaBridge", "kafkabridges", EXPLICIT_REPLICAS),
+    custom("networking.k8s.io/v1", "Ingress", "ingresses", Mechanism::Class("ingressClassName", "kube-downscaler-ingress-class")),
+    custom("gateway.networking.k8s.io/v1", "Gateway", "gateways", Mechanism::Class("gatewayClassName", "kube-downscaler-gateway-class")),
+];
+
+impl WorkloadKind {
+    /// Every kind that can sleep.
+    pub fn all() -> &'static [Self] {
+        &KINDS
+    }
+
+    /// The kind that a manifest or a reference names, at any version.
+    pub fn find(api_version: &str, name: &str) -> Option<&'static Self> {
+        KINDS.iter().find(|known| known.kind.matches(api_version, name))
+    }
+
+    pub(super) fn of(kind: &Kind) -> &'static Self {
+        Self::find(&kind.api_version, &kind.name).expect("only kinds from the table are named in code")
+    }
+
+    /// Whether its objects scale other objects.
+    pub fn is_autoscaler(&self) -> bool {
+        self.kind == Kind::HORIZONTAL_POD_AUTOSCALER || self.kind == SCALED_OBJECT
+    }
+}
+
+/// One entry of `--include-resources`: a kind or, for Services, a part of one.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Resource {
+    kind: &'static WorkloadKind,
+    /// Only Services that are, or are not, AWS network load balancers.
+    nlb: Option<bool>,
+}
+
+/// An id that names no kind.
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[error("{:?} is not one of {}", .0, Resource::all().map(|(id, _)| id).collect::<Vec<_>>().join(", "))]
+pub struct UnknownResource(String);
+
+impl Resource {
+    /// The kind of its objects.
+    pub fn kind(self) -> &'static WorkloadKind {
+        self.kind
+    }
+
+    pub(super) fn includes(self, workload: &Workload) -> bool {
+        let is_nlb = || workload.annotation(AWS_BALANCER_TYPE).is_some_and(|text| text.eq_ignore_ascii_case("nlb"));
+        self.kind == workload.kind && self.nlb.is_none_or(|nlb| nlb == is_nlb())
+    }
+
+    fn all() -> impl Iterator<Item = (&'static str, Self)> {
+        let services = |nlb| Self { kind: WorkloadKind::of(&Kind::SERVICE), nlb: Some(nlb) };
+        let whole_kinds = KINDS.iter().map(|known| (&*known.kind.plural, known.into()));
+        whole_kinds.chain([("awsnlbservices", services(true)), ("awselbservices", services(false))])
+    }
+}
+
+impl From<&'static WorkloadKind> for Resource {
+    fn from(kind: &'static WorkloadKind) -> Self {
+        Self { kind, nlb: None }
+    }
+}
+
+impl FromStr for Resource {
+    type Err = UnknownResource;
+
+    fn from_str(id: &str) -> Result<Self, UnknownResource> {
+        let found = Self::all().find_map(|(known, resource)| id.eq_ignore_ascii_case(known).then_some(resource));
+        found.ok_or_else(|| UnknownResource(id.to_owned()))
+    }
+}

@@ -1,0 +1,120 @@
+//! The fields that the downscaler reads, of all its kinds at once.
+
+use crate::object::{IntOrString, Meta, Text};
+use crate::pod::Amounts;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+/// An object as the API serves it. Decode one, then pass it to [`Workload::new`](super::Workload::new).
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Manifest {
+    pub(super) metadata: Meta,
+    pub(super) spec: Spec,
+    pub(super) status: Status,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Spec {
+    replicas: Option<i64>,
+    min_replicas: Option<i64>,
+    min_runners: Option<i64>,
+    number_of_instances: Option<i64>,
+    pub max_replicas: Option<i64>,
+    pub scale_target_ref: Option<TargetRef>,
+
+    pub suspend: Option<bool>,
+    pub parallelism: Option<i64>,
+    pub job_template: Option<Box<Manifest>>,
+
+    #[serde(alias = "podTemplate")]
+    pub template: Option<Template>,
+    pub leader_worker_template: Option<GroupTemplate>,
+
+    pub min_available: Option<IntOrString>,
+    pub max_unavailable: Option<IntOrString>,
+
+    pub r#type: Option<Text>,
+    pub load_balancer_source_ranges: Option<Vec<IgnoredAny>>,
+    pub load_balancer_class: Option<Value>,
+    pub external_traffic_policy: Option<Value>,
+    pub allocate_load_balancer_node_ports: Option<Value>,
+
+    #[serde(rename = "ingressClassName", alias = "gatewayClassName")]
+    pub class_name: Option<Text>,
+}
+
+impl Spec {
+    /// The count under this field name.
+    pub fn count(&self, field: &str) -> Option<i64> {
+        match field {
+            "minReplicas" => self.min_replicas,
+            "minRunners" => self.min_runners,
+            "numberOfInstances" => self.number_of_instances,
+            _ => self.replicas,
+        }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct TargetRef {
+    pub api_version: Text,
+    pub kind: Text,
+    pub name: Text,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Template {
+    pub spec: PodSpec,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PodSpec {
+    pub node_selector: Option<BTreeMap<String, IgnoredAny>>,
+    pub containers: Option<Vec<Container>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Container {
+    #[serde(deserialize_with = "or_default")]
+    pub resources: Requests,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Requests {
+    pub requests: Amounts,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct GroupTemplate {
+    pub size: Option<i64>,
+    pub leader_template: Option<Template>,
+    pub worker_template: Template,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Status {
+    #[serde(deserialize_with = "or_default")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Condition {
+    pub r#type: String,
+    pub status: String,
+}
+
+/// A custom kind may hold anything here, and that must not keep it from waking.
+fn or_default<'de, D: Deserializer<'de>, T: Default + DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+    Ok(serde_json::from_value(Value::deserialize(deserializer)?).unwrap_or_default())
+}

@@ -1,0 +1,197 @@
+//! The five scopes, and which of them supplies each value.
+
+use super::config::ExclusionMode;
+use super::decision::Reason;
+use super::probe::Probe;
+use super::setting::{Setting, Value};
+use super::state;
+use super::timespan::{SpanDefaults, Timespans};
+use crate::object::TextMap;
+use std::collections::BTreeMap;
+use std::fmt;
+
+pub(super) const PREFIX: &str = "downscaler/";
+/// py-kube-downscaler's name for [`Setting::Replicas`].
+const PYTHON_REPLICAS: &str = "downscaler/downtime-replicas";
+
+/// Where a scope's values come from, least specific first.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(super) enum Level {
+    Default,
+    Environment,
+    Cli,
+    Namespace,
+    Workload,
+}
+
+/// Why a workload's configuration or state is unusable.
+#[derive(Clone, Debug)]
+pub(super) struct Problem {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Problem {
+    /// Names the source, quotes the text, and shows what would do.
+    pub fn invalid(source: impl fmt::Display, text: &str, why: impl fmt::Display, example: &str) -> Self {
+        let message = format!("{source} is {}: {why}. A valid example: {example:?}", quoted(text));
+        Self { reason: Reason::InvalidAnnotation, message }
+    }
+}
+
+/// One value as a scope sets it.
+#[derive(Clone, Debug)]
+pub(super) struct Entry {
+    /// The annotation, flag or variable, in words.
+    pub source: String,
+    pub text: String,
+    pub value: Value,
+}
+
+impl Entry {
+    /// Whether the timespans match, or the deadline is still to come.
+    pub fn holds(&self, probe: &mut Probe) -> bool {
+        match &self.value {
+            Value::Spans(spans) => probe.is_within(spans),
+            Value::Instant(deadline) => probe.is_before(*deadline),
+            Value::Boolean(holds) => *holds,
+            Value::Replicas(_) | Value::Duration(_) => false,
+        }
+    }
+
+    pub fn spans(&self) -> Option<&Timespans> {
+        if let Value::Spans(spans) = &self.value { Some(spans) } else { None }
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.source, quoted(&self.text))
+    }
+}
+
+/// The values that one level sets.
+#[derive(Clone, Debug)]
+pub(super) struct Scope {
+    pub level: Level,
+    entries: BTreeMap<Setting, Entry>,
+}
+
+impl Scope {
+    /// Reads `(setting, its name at this level, text)`. Of two texts for one setting the later counts.
+    pub fn parse<'a>(
+        level: Level,
+        texts: impl IntoIterator<Item = (Setting, &'a str, &'a str)>,
+        defaults: &SpanDefaults,
+    ) -> Result<Self, Problem> {
+        let mut entries = BTreeMap::new();
+        for (setting, name, text) in texts {
+            let (source, text) = (level.describe(name), text.trim());
+            if !text.is_empty() {
+                let value = setting
+                    .parse(text, defaults)
+                    .map_err(|why| Problem::invalid(&source, text, why, setting.example()))?;
+                entries.insert(setting, Entry { source, text: text.to_owned(), value });
+            }
+        }
+        Ok(Self { level, entries })
+    }
+
+    /// Reads `settings` from annotations.
+    pub fn annotated(
+        level: Level,
+        annotations: &TextMap,
+        settings: &[Setting],
+        defaults: &SpanDefaults,
+    ) -> Result<Self, Problem> {
+        let python = settings.contains(&Setting::Replicas).then_some((Setting::Replicas, PYTHON_REPLICAS));
+        let keys = python.into_iter().chain(settings.iter().map(|setting| (*setting, setting.annotation())));
+        Self::parse(level, keys.filter_map(|(setting, key)| Some((setting, key, annotations.get(key)?))), defaults)
+    }
+
+    pub fn get(&self, setting: Setting) -> Option<&Entry> {
+        self.entries.get(&setting)
+    }
+
+    /// An uptime or a downtime speaks for the whole week, so nothing else of the schedule may stand beside it.
+    pub fn check_compatible(&self) -> Result<(), Problem> {
+        let mut schedule = Setting::Downtime.group().iter().filter_map(|setting| Some((setting, self.get(*setting)?)));
+        match (schedule.next(), schedule.next()) {
+            (Some((Setting::Downtime | Setting::Uptime, first)), Some((_, second))) => Err(Problem {
+                reason: Reason::IncompatibleValues,
+                message: format!("{first} and {second} are incompatible; keep only one of them"),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let never = self.entries.values().filter(|entry| entry.spans().is_some_and(Timespans::has_empty_span));
+        never.map(|entry| format!("{entry} has a span that never holds, because it does not end after it starts"))
+    }
+}
+
+/// All five scopes of one workload, least specific first.
+#[derive(Clone, Copy)]
+pub(super) struct Scopes<'a> {
+    pub all: [&'a Scope; 5],
+    pub exclusion_mode: ExclusionMode,
+}
+
+impl<'a> Scopes<'a> {
+    /// The most specific scope that sets `setting` or another of its group.
+    pub fn supplier(self, setting: Setting) -> Option<&'a Scope> {
+        self.all.into_iter().rfind(|scope| setting.group().iter().any(|member| scope.get(*member).is_some()))
+    }
+
+    pub fn get(self, setting: Setting) -> Option<&'a Entry> {
+        self.supplier(setting)?.get(setting)
+    }
+
+    /// The most specific scope whose [`Setting::Exclude`] or [`Setting::ExcludeUntil`] counts, and holds.
+    ///
+    /// An annotation does not hide another's exclusion, but it hides that of the flag: that is how a workload opts in.
+    pub fn excluder(self, setting: Setting, probe: &mut Probe) -> Option<&'a Scope> {
+        let most_specific = self.supplier(setting)?.level;
+        let hidden = setting == Setting::Exclude && self.exclusion_mode == ExclusionMode::MostSpecific;
+        let counts = |scope: &Scope| scope.level == most_specific || (scope.level >= Level::Namespace && !hidden);
+        self.all.into_iter().rfind(|scope| counts(scope) && scope.get(setting).is_some_and(|entry| entry.holds(probe)))
+    }
+}
+
+impl Level {
+    pub fn describe(self, name: &str) -> String {
+        match self {
+            Self::Default => format!("the default {name}"),
+            Self::Environment => format!("the variable {name}"),
+            Self::Cli => format!("the flag --{name}"),
+            Self::Namespace => format!("the Namespace's annotation {name}"),
+            Self::Workload => format!("the annotation {name}"),
+        }
+    }
+}
+
+/// A warning for each `downscaler/` annotation that means nothing, with the key that was most likely meant.
+pub(super) fn unknown_keys(level: Level, annotations: &TextMap) -> impl Iterator<Item = String> {
+    let is_known = |key: &str| {
+        key == PYTHON_REPLICAS
+            || state::ANNOTATIONS.contains(&key)
+            || Setting::ALL.iter().any(|setting| setting.annotation() == key)
+    };
+    annotations.iter().filter(move |(key, _)| key.starts_with(PREFIX) && !is_known(key)).filter_map(
+        move |(key, text)| {
+            let nearest = Setting::ALL.iter().min_by_key(|setting| strsim::osa_distance(key, setting.annotation()))?;
+            let (source, text, example) = (level.describe(key), quoted(text), nearest.example());
+            Some(format!(
+                "{source} ({text}) is unknown and has no effect. Did you mean {}: {example:?}?",
+                nearest.annotation()
+            ))
+        },
+    )
+}
+
+/// Short enough that the rest of a message fits into an Event.
+pub(super) fn quoted(text: &str) -> String {
+    let shown = &text[..text.floor_char_boundary(200)];
+    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+}

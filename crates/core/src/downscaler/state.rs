@@ -1,0 +1,79 @@
+//! What a sleeping object remembers, in annotations of its own.
+//!
+//! These are stored formats, shared with GoKubeDownscaler and py-kube-downscaler: every form that was ever written
+//! must stay readable.
+
+use super::decision::Reason;
+use super::scope::Problem;
+use super::setting::{boolean, count, count_or_percent};
+use super::workload::{BALANCER_FIELDS, Field, Workload};
+use crate::object::IntOrString;
+use serde_json::{Map, Value};
+
+/// The value that waking restores. Its form depends on the kind.
+pub(super) const ORIGINAL: &str = "downscaler/original-replicas";
+/// A Service's load balancer fields, as a JSON object.
+pub(super) const ORIGINAL_SERVICE: &str = "downscaler/original-service";
+/// Where py-kube-downscaler looks for a ScaledObject's own pause.
+pub(super) const ORIGINAL_PAUSE: &str = "downscaler/original-pause-replicas";
+pub(super) const ANNOTATIONS: [&str; 3] = [ORIGINAL, ORIGINAL_SERVICE, ORIGINAL_PAUSE];
+
+/// [`ORIGINAL`] for a ScaledObject that was not paused.
+pub(super) const NOT_PAUSED: &str = "-1";
+
+/// The saved state, parsed for the object's kind.
+#[derive(Clone, Debug)]
+pub(super) enum State {
+    Count(i64),
+    Suspended(bool),
+    /// A DaemonSet's state says nothing: its node selector does.
+    Marker,
+    Budget(IntOrString),
+    Paused(Option<i64>),
+    Service(&'static str, Map<String, Value>),
+    Class(String),
+}
+
+impl State {
+    /// `None` if the workload was not put to sleep.
+    pub fn of(workload: &Workload) -> Result<Option<Self>, Problem> {
+        let Some(text) = workload.original() else { return Ok(None) };
+        let (state, example) = match workload.field {
+            Field::Count { .. } => (count(text).map(Self::Count), "3"),
+            // Go saves the old `suspend`; Python saves a count, in which 1 means running.
+            Field::Suspend { .. } if matches!(text, "0" | "1") => (Some(Self::Suspended(text == "0")), ""),
+            Field::Suspend { .. } => (boolean(text).map(Self::Suspended), "false"),
+            Field::NodeSelector(_) => (Some(Self::Marker), ""),
+            Field::Budget(_) => (count_or_percent(text).map(Self::Budget), "50%"),
+            Field::Pause if text == NOT_PAUSED => (Some(Self::Paused(None)), ""),
+            Field::Pause => (count(text).map(|count| Self::Paused(Some(count))), NOT_PAUSED),
+            Field::ServiceType { .. } => (service(workload, text)?, "LoadBalancer"),
+            Field::Class { .. } => (Some(Self::Class(text.to_owned())), ""),
+        };
+        state.map(Some).ok_or_else(|| invalid(workload, ORIGINAL, example))
+    }
+}
+
+fn service(workload: &Workload, text: &str) -> Result<Option<State>, Problem> {
+    let (r#type, fields) = match text {
+        "LoadBalancer" => ("LoadBalancer", &BALANCER_FIELDS[..]),
+        "NodePort" => ("NodePort", &BALANCER_FIELDS[..1]),
+        _ => return Ok(None),
+    };
+    let mut saved: Map<_, _> = serde_json::from_str(workload.annotation(ORIGINAL_SERVICE).unwrap_or("{}"))
+        .map_err(|_| invalid(workload, ORIGINAL_SERVICE, r#"{"externalTrafficPolicy":"Local"}"#))?;
+    // The annotation must not become a way to write any field with the controller's rights.
+    saved.retain(|name, _| fields.contains(&name.as_str()));
+    Ok(Some(State::Service(r#type, saved)))
+}
+
+fn invalid(workload: &Workload, key: &str, example: &str) -> Problem {
+    let why = format_args!("a {} cannot be woken from that", workload.kind.kind);
+    let problem = Problem::invalid(
+        format_args!("the annotation {key}"),
+        workload.annotation(key).unwrap_or_default(),
+        why,
+        example,
+    );
+    Problem { reason: Reason::InvalidState, ..problem }
+}

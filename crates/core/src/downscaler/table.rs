@@ -1,0 +1,57 @@
+//! The scope table, which shows where each of a workload's values comes from.
+
+use super::probe::Probe;
+use super::scope::{Level, Scope, Scopes};
+use super::setting::Setting;
+use jiff::Timestamp;
+use std::cmp::Ordering;
+
+const ALWAYS_SHOWN: [Setting; 3] = [Setting::Exclude, Setting::Downtime, Setting::Replicas];
+
+/// A column for each value that matters to a workload, and a row for each scope.
+#[derive(Clone, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct ScopeTable {
+    /// Exclude, Downtime and Replicas, then whatever else is set.
+    pub columns: Vec<Column>,
+}
+
+/// One value in every scope.
+#[derive(Clone, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct Column {
+    /// The value.
+    pub setting: Setting,
+    /// One for each of [`ScopeTable::ROWS`]: the text as typed, or `-`, and a mark. `«` is the scope that supplies
+    /// the value, `×` one that is not taken into account, and `↑` one that is empty.
+    pub cells: Vec<String>,
+}
+
+impl ScopeTable {
+    /// The names of the rows.
+    pub const ROWS: &[&str] = &["Default", "Environment", "CLI", "Namespace", "Workload", "Result"];
+
+    pub(super) fn new(scopes: Scopes<'_>, now: Timestamp) -> Self {
+        let is_set =
+            |setting| scopes.all.iter().any(|scope| scope.level > Level::Default && scope.get(setting).is_some());
+        let shown = Setting::ALL.iter().copied().filter(|setting| ALWAYS_SHOWN.contains(setting) || is_set(*setting));
+        Self { columns: shown.map(|setting| column(scopes, setting, now)).collect() }
+    }
+}
+
+fn column<'a>(scopes: Scopes<'a>, setting: Setting, now: Timestamp) -> Column {
+    let is_exclusion = matches!(setting, Setting::Exclude | Setting::ExcludeUntil);
+    let excluder = is_exclusion.then(|| scopes.excluder(setting, &mut Probe::new(now))).flatten();
+    let supplier = excluder.or(scopes.supplier(setting));
+    let text = |scope: &'a Scope| scope.get(setting).map(|entry| entry.text.as_str());
+    let cells = scopes.all.map(|scope| {
+        let mark = match (Some(scope.level).cmp(&supplier.map(|supplier| supplier.level)), text(scope)) {
+            (Ordering::Equal, _) => '«',
+            (Ordering::Greater, None) => '↑',
+            (Ordering::Greater | Ordering::Less, _) => '×',
+        };
+        format!("{} {mark}", text(scope).unwrap_or("-"))
+    });
+    let result = supplier.and_then(text).unwrap_or("-").to_owned();
+    Column { setting, cells: cells.into_iter().chain([result]).collect() }
+}

@@ -1,0 +1,47 @@
+//! What the webhook does with an object on its way in.
+
+use super::*;
+
+fn admitted(object: &Value, old: Option<&Value>, instant: &str) -> Admission {
+    let world = World::new().namespace("downtime", WEEKEND);
+    admit(&world.config, &world.inventory(), kind_of(object), object, old, at(instant))
+}
+
+fn asleep(original: &str) -> Value {
+    object("deployments", &[("original-replicas", original)], json!({"replicas": 0}))
+}
+
+#[test]
+fn a_new_workload_gets_no_grace() {
+    let [mut new, mut expected] = [deployment(&[]), asleep("3")];
+    new["metadata"]["creationTimestamp"] = SATURDAY.into();
+    expected["metadata"]["creationTimestamp"] = SATURDAY.into();
+    assert_eq!(admitted(&new, None, SATURDAY), Admission::Asleep(expected));
+}
+
+#[test]
+fn a_replaced_workload_keeps_its_saved_count() {
+    assert_eq!(admitted(&deployment(&[]), Some(&asleep("7")), SATURDAY), Admission::Asleep(asleep("7")));
+    assert_eq!(admitted(&asleep("7"), Some(&asleep("7")), SATURDAY), Admission::Unchanged);
+}
+
+#[test]
+fn nothing_is_woken_or_carried_over_in_uptime() {
+    assert_eq!(admitted(&asleep("7"), None, MONDAY), Admission::Unchanged);
+    assert_eq!(admitted(&deployment(&[]), Some(&asleep("7")), MONDAY), Admission::Unchanged);
+}
+
+#[test]
+fn a_mistake_is_reported() {
+    let admission = admitted(&deployment(&[("uptime", "9am-5pm")]), None, SATURDAY);
+    assert!(matches!(admission, Admission::Unusable(message) if message.contains("downscaler/uptime")));
+}
+
+#[test]
+fn a_new_load_balancer_becomes_a_valid_cluster_ip_service() {
+    let spec = json!({"type": "LoadBalancer", "allocateLoadBalancerNodePorts": true, "ports": [{"port": 80, "nodePort": 30080}]});
+    let Admission::Asleep(stored) = admitted(&object("services", &[], spec), None, SATURDAY) else {
+        panic!("not changed")
+    };
+    assert_eq!(stored["spec"], json!({"type": "ClusterIP", "ports": [{"port": 80}]}));
+}

@@ -1,0 +1,228 @@
+//! Which action a workload gets, and why.
+
+use super::*;
+
+fn hpa(annotations: &[(&str, &str)]) -> Value {
+    let target = json!({"apiVersion": "apps/v1beta2", "kind": "Deployment", "name": "web"});
+    object(
+        "horizontalpodautoscalers",
+        annotations,
+        json!({"scaleTargetRef": target, "minReplicas": 3, "maxReplicas": 9}),
+    )
+}
+
+fn job_of_cron_job(annotations: &[(&str, &str)]) -> Value {
+    let mut job = object("jobs", annotations, json!({}));
+    job["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "batch/v1", "kind": "CronJob", "name": "web", "controller": true}]);
+    job
+}
+
+#[test]
+fn each_rule_gives_its_verdict() {
+    for (annotations, verdict) in [
+        (&[][..], "ignore/NoSchedule"),
+        (&[("downtime", " ")], "ignore/NoSchedule"),
+        (&[("downtime", WEEKEND)], "down/Downtime"),
+        (&[("downtime", "never")], "up/OutsideDowntime"),
+        (&[("uptime", WEEKEND)], "up/Uptime"),
+        (&[("uptime", "Mon 0-24")], "down/OutsideUptime"),
+        (&[("downscale-period", WEEKEND), ("upscale-period", "Mon 7-8")], "down/DownscalePeriod"),
+        (&[("upscale-period", WEEKEND)], "up/UpscalePeriod"),
+        (&[("upscale-period", "Mon 7-8")], "ignore/OutsidePeriods"),
+        (&[("upscale-period", WEEKEND), ("downscale-period", "always")], "error/Overlap"),
+        (&[("force-uptime", "true"), ("downtime", WEEKEND)], "up/ForceUptime"),
+        (&[("force-uptime", "false"), ("downtime", WEEKEND)], "down/Downtime"),
+        (&[("force-downtime", "true"), ("uptime", WEEKEND)], "down/ForceDowntime"),
+        (&[("force-downtime", "true"), ("force-uptime", WEEKEND)], "error/Overlap"),
+        (&[("exclude", WEEKEND), ("force-downtime", "true")], "excluded/Excluded"),
+        (&[("exclude-until", "2026-03-08"), ("downtime", WEEKEND)], "excluded/ExcludedUntil"),
+        (&[("exclude", "true"), ("upscale-excluded", "true")], "up/UpscaleExcluded"),
+        (&[("exclude", "true"), ("downtime", "weekends")], "error/InvalidAnnotation"),
+        (&[("uptime", WEEKEND), ("upscale-period", WEEKEND)], "error/IncompatibleValues"),
+        (&[("downtime", WEEKEND), ("downscale-replicas", "50%")], "error/InvalidReplicas"),
+        (&[("uptime", WEEKEND), ("original-replicas", "-1")], "error/InvalidState"),
+    ] {
+        assert_eq!(World::new().verdict(&deployment(annotations)), verdict, "{annotations:?}");
+    }
+}
+
+#[test]
+fn filters_come_before_annotations() {
+    let mut web = deployment(&[("downtime", "nonsense")]);
+    web["metadata"]["labels"] = json!({"team": "shop"});
+    let verdict = |configure: fn(&mut Config)| {
+        let mut world = World::new();
+        configure(&mut world.config);
+        world.verdict(&web)
+    };
+    assert_eq!(verdict(|config| config.namespaces = vec!["sho".into()]), "excluded/NamespaceNotIncluded");
+    assert_eq!(verdict(|config| config.matching_labels = "team=lab".parse().unwrap()), "excluded/LabelsNotMatched");
+    assert_eq!(verdict(|config| config.matching_labels = "x, m=sh".parse().unwrap()), "error/InvalidAnnotation");
+    assert_eq!(verdict(|config| config.exclude_namespaces = "ho".parse().unwrap()), "excluded/NamespaceExcluded");
+    assert_eq!(verdict(|config| config.exclude_names = "^web$".parse().unwrap()), "excluded/NameExcluded");
+    web["metadata"]["deletionTimestamp"] = SATURDAY.into();
+    assert_eq!(World::new().verdict(&web), "ignore/Terminating");
+}
+
+#[test]
+fn the_most_specific_scope_supplies_a_whole_group() {
+    let world = World::with_flags(&[(Setting::ForceDowntime, "true")]).namespace("downtime", "always");
+    assert_eq!(world.verdict(&deployment(&[("uptime", "always")])), "down/ForceDowntime");
+    assert_eq!(world.verdict(&deployment(&[("force-uptime", "false")])), "down/Downtime");
+    assert_eq!(world.verdict(&deployment(&[("force-uptime", "false"), ("uptime", "always")])), "up/Uptime");
+}
+
+#[test]
+fn a_workload_cannot_undo_its_namespaces_exclusion() {
+    let mut world = World::new().namespace("exclude", "true");
+    let web = deployment(&[("exclude", "false"), ("downtime", WEEKEND)]);
+    assert_eq!(world.verdict(&web), "excluded/Excluded");
+    assert!(world.decide(&web, SATURDAY).warnings[0].contains("does not undo"));
+    world.config.exclusion_mode = ExclusionMode::MostSpecific;
+    assert_eq!(world.verdict(&web), "down/Downtime");
+}
+
+#[test]
+fn either_annotation_opts_in() {
+    let world = || World::with_flags(&[(Setting::Exclude, "true"), (Setting::Downtime, WEEKEND)]);
+    assert_eq!(world().verdict(&deployment(&[])), "excluded/Excluded");
+    assert_eq!(world().verdict(&deployment(&[("exclude", "false")])), "down/Downtime");
+    assert_eq!(world().namespace("exclude", "false").verdict(&deployment(&[])), "down/Downtime");
+}
+
+#[test]
+fn the_grace_period_runs_from_the_deployment_time_and_delays_only_sleep() {
+    let mut world = World::new();
+    world.config.deployment_time_annotation = Some("ci/deployed".into());
+    let new = |schedule| deployment(&[(schedule, WEEKEND), ("ci/deployed", "2026-03-07T11:50:00Z")]);
+    let decision = world.decide(&new("downtime"), SATURDAY);
+    assert_eq!((decision.reason, decision.next_change), (Reason::GracePeriod, Some(at("2026-03-07T12:05:00Z"))));
+    assert_eq!(world.verdict(&new("uptime")), "up/Uptime");
+    assert_eq!(world.verdict(&deployment(&[("ci/deployed", "today")])), "error/InvalidAnnotation");
+}
+
+#[test]
+fn an_autoscaler_is_never_fought() {
+    let at_replicas = |replicas| deployment(&[("downtime", WEEKEND), ("downscale-replicas", replicas)]);
+    let with_hpa = World::new().including("deployments").with(hpa(&[]));
+    assert_eq!(with_hpa.verdict(&at_replicas("0")), "down/Downtime");
+    assert_eq!(with_hpa.verdict(&at_replicas("1")), "excluded/ManagedByHPA");
+    assert!(with_hpa.decide(&at_replicas("1"), SATURDAY).warnings[0].contains("add horizontalpodautoscalers"));
+
+    let with_keda =
+        World::new().with(hpa(&[])).with(object("scaledobjects", &[], json!({"scaleTargetRef": {"name": "web"}})));
+    assert_eq!(with_keda.verdict(&at_replicas("0")), "excluded/ManagedByKEDA");
+    assert_eq!(with_keda.decide(&at_replicas("0"), SATURDAY).warnings, [""; 0]);
+    assert_eq!(with_keda.verdict(&object("statefulsets", &[("downtime", WEEKEND)], json!({}))), "down/Downtime");
+}
+
+#[test]
+fn an_autoscaler_shares_its_targets_exclusion() {
+    let verdict = |exclude, schedule| {
+        World::new().with(deployment(&[("exclude", exclude)])).verdict(&hpa(&[(schedule, WEEKEND)]))
+    };
+    assert_eq!(verdict("false", "downtime"), "down/Downtime");
+    assert_eq!(verdict("true", "downtime"), "excluded/Excluded");
+    assert_eq!(verdict("yes", "downtime"), "error/InvalidAnnotation");
+    assert_eq!(verdict("yes", "uptime"), "up/Uptime");
+}
+
+#[test]
+fn jobs_follow_a_cron_job_that_asks_for_it() {
+    let world = |follow| {
+        World::new().including("cronjobs").with(object(
+            "cronjobs",
+            &[("downtime", WEEKEND), ("scale-children", follow)],
+            json!({}),
+        ))
+    };
+    let decision = world("true").decide(&job_of_cron_job(&[]), SATURDAY);
+    assert_eq!(
+        (decision.action, decision.reason, decision.next_change),
+        (Action::Down, Reason::Parent, Some(at(MONDAY)))
+    );
+    assert!(decision.included && decision.change.is_some());
+    assert_eq!(world("true").verdict(&job_of_cron_job(&[("exclude", "true")])), "excluded/Excluded");
+    assert!(!world("false").decide(&job_of_cron_job(&[]), SATURDAY).included);
+
+    let mut finished = job_of_cron_job(&[]);
+    finished["status"] = json!({"conditions": [{"type": "Complete", "status": "True"}]});
+    assert!(!world("true").decide(&finished, SATURDAY).included);
+}
+
+#[test]
+fn a_kind_that_is_not_included_is_never_changed() {
+    let service = |r#type| {
+        object("services", &[("downtime", WEEKEND), (kind::AWS_BALANCER_TYPE, r#type)], json!({"type": "LoadBalancer"}))
+    };
+    let changed = |id| {
+        ["NLB", "external"].map(|r#type| World::new().including(id).decide(&service(r#type), SATURDAY).change.is_some())
+    };
+    assert_eq!(
+        [changed("awsnlbservices"), changed("awselbservices"), changed("jobs")],
+        [[true, false], [false, true], [false, false]]
+    );
+}
+
+#[test]
+fn the_next_change_skips_edges_where_only_the_reason_changes() {
+    let web = deployment(&[("force-downtime", "Sat 0-24"), ("downtime", "Sun 0-24, Mon 0-8")]);
+    assert_eq!(World::new().decide(&web, SATURDAY).next_change, Some(at("2026-03-09T08:00:00Z")));
+
+    let far_off = World::new().decide(&deployment(&[("downtime", "from 2028-01-01T00:00:00Z")]), SATURDAY);
+    assert_eq!((far_off.next_change, far_off.recheck_at), (None, at("2027-03-08T12:00:00Z")));
+}
+
+#[test]
+fn a_mistake_is_named_with_a_valid_example() {
+    let decision =
+        World::new().namespace("uptime", "Mon-Fri 8-20 CEST").decide(&deployment(&[("dwontime", WEEKEND)]), SATURDAY);
+    assert_eq!(
+        decision.message,
+        "the Namespace's annotation downscaler/uptime is \"Mon-Fri 8-20 CEST\": \"CEST\" is not an IANA time zone, such as \
+         UTC or Europe/Berlin. A valid example: \"Mon-Fri 08:00-20:00 Europe/Berlin\""
+    );
+    assert_eq!(
+        decision.warnings,
+        ["the annotation downscaler/dwontime (\"Sat-Sun 0-24\") is unknown and has no effect. Did you mean \
+          downscaler/downtime: \"Sat-Sun 00:00-24:00 Europe/Berlin\"?"]
+    );
+}
+
+#[test]
+fn only_a_workload_that_nothing_will_wake_is_called_stranded() {
+    let stranded = |annotation| {
+        let warnings = World::new().decide(&deployment(&[annotation, ("original-replicas", "5")]), SATURDAY).warnings;
+        warnings.iter().any(|warning| warning.contains("downscaler restore"))
+    };
+    assert!(stranded(("exclude", "true")) && stranded(("downscale-period", "Fri 19-20")));
+    assert!(!stranded(("downtime", WEEKEND)) && !stranded(("upscale-period", "Mon 7-8")));
+}
+
+#[test]
+fn between_periods_a_workload_stays_as_the_last_one_left_it() {
+    let (world, web) = (World::new(), deployment(&[("downscale-period", "Fri 19-20"), ("upscale-period", "Mon 7-8")]));
+    let end = at("2026-03-14T00:00:00Z");
+    assert_eq!(
+        world.snapshot(&web).asleep_during(at(SATURDAY)..end),
+        [at(SATURDAY)..at("2026-03-09T07:00:00Z"), at("2026-03-13T19:00:00Z")..end]
+    );
+}
+
+#[test]
+fn the_table_marks_a_whole_group_and_an_overruled_exclusion() {
+    let world = World::new().namespace("exclude", "true").namespace("downtime", "always");
+    let table = world.snapshot(&deployment(&[("exclude", "false"), ("uptime", "8-20")])).table(at(SATURDAY)).unwrap();
+    let columns: Vec<_> =
+        table.columns.iter().map(|column| format!("{}: {}", column.setting, column.cells.join(" | "))).collect();
+    assert_eq!(
+        columns,
+        [
+            "Exclude: false × | - × | - × | true « | false × | true",
+            "Downtime: - × | - × | - × | always × | - « | -",
+            "Replicas: 0 « | - ↑ | - ↑ | - ↑ | - ↑ | 0",
+            "Uptime: - × | - × | - × | - × | 8-20 « | 8-20",
+        ]
+    );
+}

@@ -1,0 +1,211 @@
+//! The rules, in the order in which they apply. The first that gives a result ends the decision.
+
+use super::change;
+use super::config::Config;
+use super::decision::{Action, Reason};
+use super::kind::SCALED_OBJECT;
+use super::probe::Probe;
+use super::scope::{Entry, Problem, Scope, Scopes};
+use super::setting::Setting;
+use super::snapshot::{Snapshot, Values};
+use super::workload::{Field, Workload};
+use crate::object::IntOrString;
+
+pub(super) const EXCLUSIONS: [(Setting, Reason); 2] =
+    [(Setting::Exclude, Reason::Excluded), (Setting::ExcludeUntil, Reason::ExcludedUntil)];
+
+/// An action and why, before any patch is worked out.
+#[derive(Clone, Debug)]
+pub(super) struct Verdict {
+    pub action: Action,
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Action {
+    fn because(self, reason: Reason, message: impl Into<String>) -> Verdict {
+        Verdict { action: self, reason, message: message.into() }
+    }
+}
+
+impl From<Problem> for Verdict {
+    fn from(problem: Problem) -> Self {
+        Action::Error.because(problem.reason, problem.message)
+    }
+}
+
+/// What shields a workload at any time, whatever its annotations say.
+pub(super) fn out_of_reach(config: &Config, workload: &Workload) -> Option<Verdict> {
+    let meta = &workload.meta;
+    let labelled =
+        || meta.labels.iter().any(|(key, value)| config.matching_labels.find(&format!("{key}={value}")).is_some());
+    let (reason, message) =
+        if !config.namespaces.is_empty() && !config.namespaces.iter().any(|name| **name == *meta.namespace) {
+            (Reason::NamespaceNotIncluded, "its namespace is not in --namespace".to_owned())
+        } else if !config.matching_labels.is_empty() && !labelled() {
+            (Reason::LabelsNotMatched, "none of its labels matches --matching-labels".to_owned())
+        } else if let Some(pattern) = config.exclude_namespaces.find(&meta.namespace) {
+            (Reason::NamespaceExcluded, format!("its namespace matches {pattern:?} of --exclude-namespaces"))
+        } else if let Some(pattern) = config.exclude_names.find(&meta.name) {
+            (Reason::NameExcluded, format!("its name matches {pattern:?} of --exclude-deployments"))
+        } else if let Some(owner) = &meta.controller {
+            (Reason::Owned, format!("{} {} controls it", owner.kind, owner.name))
+        } else {
+            return meta.is_terminating().then(|| Action::Ignore.because(Reason::Terminating, "it is being deleted"));
+        };
+    Some(Action::Excluded.because(reason, message))
+}
+
+impl Snapshot<'_> {
+    pub(super) fn verdict(&self, probe: &mut Probe) -> Verdict {
+        let verdict = self.as_child(probe).unwrap_or_else(|| self.on_its_own(probe));
+        match (verdict.action, &self.state) {
+            (Action::Down | Action::Up, Err(problem)) => problem.clone().into(),
+            _ => verdict,
+        }
+    }
+
+    fn on_its_own(&self, probe: &mut Probe) -> Verdict {
+        let values = match &self.values {
+            Ok(values) => values,
+            Err(verdict) => return verdict.clone(),
+        };
+        let scopes = self.scopes(values);
+        let verdict =
+            self.exclusion(scopes, probe).or_else(|| force(scopes, probe)).unwrap_or_else(|| schedule(scopes, probe));
+        if verdict.action == Action::Down { self.objection(values, probe).unwrap_or(verdict) } else { verdict }
+    }
+
+    /// A Job follows its CronJob if that asks for it, unless the Job is excluded itself.
+    pub(super) fn as_child(&self, probe: &mut Probe) -> Option<Verdict> {
+        let parent = self.parent.as_ref()?;
+        let asked = parent.scopes(parent.values.as_ref().ok()?).get(Setting::ScaleChildren)?.holds(probe);
+        let action =
+            asked.then(|| parent.verdict(probe).action).filter(|action| matches!(action, Action::Down | Action::Up))?;
+        Some(match self.own_exclusions(&self.workload) {
+            Err(problem) => problem.into(),
+            Ok(own) => live_exclusion(&own, probe).map_or_else(
+                || action.because(Reason::Parent, format!("it follows {}", parent.workload.id())),
+                |(reason, entry)| Action::Excluded.because(reason, format!("excluded by {entry}")),
+            ),
+        })
+    }
+
+    fn exclusion(&self, scopes: Scopes<'_>, probe: &mut Probe) -> Option<Verdict> {
+        let own = EXCLUSIONS.into_iter().find_map(|(setting, reason)| {
+            Some((reason, format!("excluded by {}", scopes.excluder(setting, probe)?.get(setting)?)))
+        });
+        // To put an autoscaler to sleep is to put its target to sleep.
+        let (reason, message) = own.or_else(|| {
+            let (target, exclusions) = self.target.as_ref()?;
+            let (reason, entry) = live_exclusion(exclusions.as_ref().ok()?, probe)?;
+            Some((reason, format!("it scales {target}, which is excluded by {entry}")))
+        })?;
+        Some(match holding(scopes, Setting::UpscaleExcluded, probe) {
+            Some(entry) => Action::Up.because(Reason::UpscaleExcluded, format!("{message}, and woken by {entry}")),
+            None => Action::Excluded.because(reason, message),
+        })
+    }
+
+    /// What keeps a workload that should sleep from doing so. Nothing here ever delays waking.
+    fn objection(&self, values: &Values, probe: &mut Probe) -> Option<Verdict> {
+        if let Some(end) = values.grace_ends.filter(|end| probe.is_before(*end)) {
+            return Some(
+                Action::Excluded.because(Reason::GracePeriod, format!("it is new, and stays awake until {end:.0}")),
+            );
+        }
+        if let Some((target, Err(problem))) = &self.target {
+            return Some(
+                Action::Error.because(problem.reason, format!("it scales {target}, where {}", problem.message)),
+            );
+        }
+        if let Some((reason, autoscaler)) = self.rival_autoscaler(&values.replicas) {
+            let (kind, name) = (&autoscaler.kind.kind, &autoscaler.meta.name);
+            let remedy = if self.config.includes_kind(kind) {
+                "that is put to sleep in its place".to_owned()
+            } else {
+                format!("add {} to --include-resources to put that to sleep", kind.plural)
+            };
+            return Some(Action::Excluded.because(reason, format!("{kind} {name} scales it; {remedy}")));
+        }
+        if let Some(why) = change::obstacle(&self.workload, &values.replicas) {
+            return Some(Action::Ignore.because(Reason::NotScalable, format!("it cannot sleep: {why}")));
+        }
+        let needs_count = matches!(self.workload.field, Field::Count { .. } | Field::Pause);
+        let entry = self
+            .scopes(values)
+            .get(Setting::Replicas)
+            .filter(|_| needs_count && matches!(values.replicas, IntOrString::String(_)))?;
+        let why = format_args!("a {} sleeps at a whole number", self.workload.kind.kind);
+        Some(
+            Problem {
+                reason: Reason::InvalidReplicas,
+                ..Problem::invalid(&entry.source, &entry.text, why, Setting::Replicas.example())
+            }
+            .into(),
+        )
+    }
+
+    /// The autoscaler that would undo a sleep at `replicas`. An HPA rests while its target is at 0.
+    pub(super) fn rival_autoscaler(&self, replicas: &IntOrString) -> Option<(Reason, &Workload)> {
+        if let Some(keda) = self.autoscalers.iter().find(|autoscaler| autoscaler.kind.kind == SCALED_OBJECT) {
+            return Some((Reason::ManagedByKEDA, keda));
+        }
+        let hpa = self.autoscalers.first().filter(|_| matches!(replicas, IntOrString::Int(1..)))?;
+        Some((Reason::ManagedByHPA, hpa))
+    }
+}
+
+fn force(scopes: Scopes<'_>, probe: &mut Probe) -> Option<Verdict> {
+    either(scopes, probe, (Setting::ForceDowntime, Reason::ForceDowntime), (Setting::ForceUptime, Reason::ForceUptime))
+}
+
+fn schedule(scopes: Scopes<'_>, probe: &mut Probe) -> Verdict {
+    let inside_or_outside = |entry: &Entry, probe: &mut Probe, inside: (Action, Reason), outside: (Action, Reason)| {
+        let ((action, reason), side) = if entry.holds(probe) { (inside, "inside") } else { (outside, "outside") };
+        action.because(reason, format!("{side} {entry}"))
+    };
+    if let Some(downtime) = scopes.get(Setting::Downtime) {
+        return inside_or_outside(
+            downtime,
+            probe,
+            (Action::Down, Reason::Downtime),
+            (Action::Up, Reason::OutsideDowntime),
+        );
+    }
+    if let Some(uptime) = scopes.get(Setting::Uptime) {
+        return inside_or_outside(uptime, probe, (Action::Up, Reason::Uptime), (Action::Down, Reason::OutsideUptime));
+    }
+    if scopes.supplier(Setting::UpscalePeriod).is_none() {
+        return Action::Ignore.because(Reason::NoSchedule, "no scope gives it a schedule");
+    }
+    either(
+        scopes,
+        probe,
+        (Setting::DownscalePeriod, Reason::DownscalePeriod),
+        (Setting::UpscalePeriod, Reason::UpscalePeriod),
+    )
+    .unwrap_or_else(|| Action::Ignore.because(Reason::OutsidePeriods, "outside its periods it stays as it is"))
+}
+
+/// The verdict of a pair of settings that each speak only while they hold.
+fn either(scopes: Scopes<'_>, probe: &mut Probe, down: (Setting, Reason), up: (Setting, Reason)) -> Option<Verdict> {
+    match (holding(scopes, down.0, probe), holding(scopes, up.0, probe)) {
+        (Some(down), Some(up)) => Some(
+            Action::Error.because(Reason::Overlap, format!("{down} and {up} both hold now; make them not overlap")),
+        ),
+        (Some(entry), None) => Some(Action::Down.because(down.1, format!("inside {entry}"))),
+        (None, Some(entry)) => Some(Action::Up.because(up.1, format!("inside {entry}"))),
+        (None, None) => None,
+    }
+}
+
+fn holding<'a>(scopes: Scopes<'a>, setting: Setting, probe: &mut Probe) -> Option<&'a Entry> {
+    scopes.get(setting).filter(|entry| entry.holds(probe))
+}
+
+fn live_exclusion<'a>(scope: &'a Scope, probe: &mut Probe) -> Option<(Reason, &'a Entry)> {
+    EXCLUSIONS
+        .into_iter()
+        .find_map(|(setting, reason)| Some((reason, scope.get(setting).filter(|entry| entry.holds(probe))?)))
+}

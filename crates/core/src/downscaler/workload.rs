@@ -1,0 +1,217 @@
+//! One object that can sleep, reduced to what decisions read.
+
+use super::kind::{AWS_BALANCER_TYPE, Mechanism, SCALED_OBJECT, WorkloadKind};
+use super::manifest::{Manifest, Spec, Status, Template};
+use super::scope::PREFIX;
+use super::setting::count;
+use super::state::{self, State};
+use crate::object::{IntOrString, Key, Kind, Meta, Text};
+use crate::pod::{Amounts, Resource};
+use serde_json::{Map, Value};
+
+pub(super) const PAUSED_REPLICAS: &str = "autoscaling.keda.sh/paused-replicas";
+pub(super) const GO_NODE_KEY: &str = "downscaler/match-none";
+pub(super) const PYTHON_NODE_KEY: &str = "kube-downscaler-non-existent";
+/// What the API server drops from a Service that stops being a load balancer.
+pub(super) const BALANCER_FIELDS: [&str; 3] =
+    ["externalTrafficPolicy", "loadBalancerClass", "allocateLoadBalancerNodePorts"];
+const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
+
+/// An object of a [`WorkloadKind`].
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Workload {
+    /// Its kind.
+    pub kind: &'static WorkloadKind,
+    /// Its metadata.
+    pub meta: Meta,
+    /// What it scales, if it is an autoscaler and that kind can sleep.
+    pub target: Option<Target>,
+    pub(super) field: Field,
+    /// The requests of one replica, or of all the pods of a Job.
+    requests: Amounts,
+}
+
+/// Names a workload.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Target {
+    /// Its namespace and name.
+    pub key: Key,
+    /// Its kind.
+    pub kind: &'static WorkloadKind,
+}
+
+impl std::fmt::Display for Target {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.kind.kind, self.key)
+    }
+}
+
+/// The present value of what sleeping changes.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub(super) enum Field {
+    Count {
+        name: &'static str,
+        value: Option<i64>,
+        min: i64,
+        max: i64,
+    },
+    Suspend {
+        suspended: bool,
+        finished: bool,
+    },
+    /// The keys in the pod template that match no node.
+    NodeSelector(Vec<&'static str>),
+    Budget(Option<(&'static str, IntOrString)>),
+    /// The value is in [`PAUSED_REPLICAS`].
+    Pause,
+    ServiceType {
+        value: Text,
+        has_source_ranges: bool,
+        balancer: Map<String, Value>,
+    },
+    Class {
+        name: &'static str,
+        value: Option<Text>,
+        asleep: &'static str,
+    },
+}
+
+impl Workload {
+    /// Keeps of `manifest` what matters for its kind.
+    pub fn new(kind: &'static WorkloadKind, manifest: Manifest) -> Self {
+        let Manifest { metadata: meta, spec, status } = manifest;
+        let target = spec.scale_target_ref.as_ref().filter(|_| kind.is_autoscaler()).and_then(|target| {
+            let or_keda = |text: &Text, default| {
+                if text.is_empty() && kind.kind == SCALED_OBJECT { Text::from(default) } else { text.clone() }
+            };
+            let kind =
+                WorkloadKind::find(&or_keda(&target.api_version, "apps/v1"), &or_keda(&target.kind, "Deployment"))?;
+            Some(Target { kind, key: Key::new(meta.namespace.clone(), target.name.clone()) })
+        });
+        Self { kind, target, requests: requests(&spec), field: field(kind, &meta, spec, &status), meta }
+    }
+
+    /// What names it.
+    pub fn id(&self) -> Target {
+        Target { kind: self.kind, key: self.meta.key() }
+    }
+
+    /// The CronJob that controls it, if it is a Job that has not finished.
+    pub fn parent(&self) -> Option<Target> {
+        let owner =
+            self.meta.controller.as_ref().filter(|owner| Kind::CRON_JOB.matches(&owner.api_version, &owner.kind))?;
+        let is_child = self.kind.kind == Kind::JOB && matches!(self.field, Field::Suspend { finished: false, .. });
+        is_child.then(|| Target {
+            kind: WorkloadKind::of(&Kind::CRON_JOB),
+            key: Key::new(self.meta.namespace.clone(), owner.name.clone()),
+        })
+    }
+
+    /// The state saved when it was put to sleep.
+    pub fn original(&self) -> Option<&str> {
+        self.annotation(state::ORIGINAL)
+    }
+
+    /// Its count: `None` for a kind that has none, and JSON null for one that is unset.
+    pub fn replicas(&self) -> Option<Value> {
+        match &self.field {
+            Field::Count { value, .. } => Some((*value).into()),
+            Field::Budget(budget) => Some(serde_json::json!(budget.as_ref().map(|(_, value)| value))),
+            Field::Pause => Some(self.annotation(PAUSED_REPLICAS).and_then(count).into()),
+            Field::Suspend { .. } | Field::NodeSelector(_) | Field::ServiceType { .. } | Field::Class { .. } => None,
+        }
+    }
+
+    /// The requests of the pods that its sleep has removed.
+    pub fn savings(&self) -> Amounts {
+        let pods = match (&self.field, State::of(self)) {
+            (Field::Count { value: Some(value), .. }, Ok(Some(State::Count(original)))) => {
+                original.saturating_sub(*value).max(0)
+            }
+            (Field::Suspend { suspended: true, .. }, Ok(Some(State::Suspended(false)))) => 1,
+            _ => 0,
+        };
+        sum([(self.requests, pods)])
+    }
+
+    /// An annotation's trimmed text. An empty one is unset.
+    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
+        self.meta.annotations.get(key).map(str::trim).filter(|text| !text.is_empty())
+    }
+}
+
+/// Whether decisions read this annotation whatever the configuration.
+pub(super) fn read_annotations(key: &str) -> bool {
+    key.starts_with(PREFIX) || [PAUSED_REPLICAS, AWS_BALANCER_TYPE].contains(&key)
+}
+
+fn field(kind: &WorkloadKind, meta: &Meta, spec: Spec, status: &Status) -> Field {
+    match kind.mechanism {
+        Mechanism::Count(name, when_absent) => {
+            // An HPA's minimum stays between 1 and its maximum.
+            let (min, max) = if kind.is_autoscaler() { (1, spec.max_replicas) } else { (0, None) };
+            Field::Count { name, value: spec.count(name).or(when_absent), min, max: max.unwrap_or(i64::MAX) }
+        }
+        Mechanism::Suspend => Field::Suspend {
+            suspended: spec.suspend == Some(true),
+            finished: status
+                .conditions
+                .iter()
+                .any(|condition| matches!(&*condition.r#type, "Complete" | "Failed") && condition.status == "True"),
+        },
+        Mechanism::NodeSelector => {
+            let selector = spec.template.and_then(|template| template.spec.node_selector).unwrap_or_default();
+            Field::NodeSelector(
+                [GO_NODE_KEY, PYTHON_NODE_KEY].into_iter().filter(|key| selector.contains_key(*key)).collect(),
+            )
+        }
+        Mechanism::Budget => {
+            let min_available = spec.min_available.map(|value| ("minAvailable", value));
+            Field::Budget(min_available.or(spec.max_unavailable.map(|value| ("maxUnavailable", value))))
+        }
+        Mechanism::Pause => Field::Pause,
+        Mechanism::ServiceType => {
+            let values =
+                [spec.external_traffic_policy, spec.load_balancer_class, spec.allocate_load_balancer_node_ports];
+            Field::ServiceType {
+                value: spec.r#type.unwrap_or_else(|| "ClusterIP".into()),
+                has_source_ranges: meta.annotations.contains(SOURCE_RANGES)
+                    || spec.load_balancer_source_ranges.is_some_and(|ranges| !ranges.is_empty()),
+                balancer: BALANCER_FIELDS
+                    .into_iter()
+                    .zip(values)
+                    .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+                    .collect(),
+            }
+        }
+        Mechanism::Class(name, asleep) => {
+            Field::Class { name, value: spec.class_name.filter(|class| !class.is_empty()), asleep }
+        }
+    }
+}
+
+fn requests(spec: &Spec) -> Amounts {
+    let pod = |template: &Template| {
+        sum(template.spec.containers.iter().flatten().map(|container| (container.resources.requests, 1)))
+    };
+    if let Some(job) = &spec.job_template {
+        return requests(&job.spec);
+    }
+    if let Some(group) = &spec.leader_worker_template {
+        let leader = group.leader_template.as_ref().unwrap_or(&group.worker_template);
+        return sum([(pod(leader), 1), (pod(&group.worker_template), group.size.unwrap_or(1).max(1) - 1)]);
+    }
+    sum(spec.template.iter().map(|template| (pod(template), spec.parallelism.unwrap_or(1))))
+}
+
+/// Adds up amounts, each times its count.
+fn sum(terms: impl IntoIterator<Item = (Amounts, i64)>) -> Amounts {
+    let mut total = Amounts::default();
+    for (amounts, count) in terms {
+        for resource in Resource::ALL {
+            let term = amounts.get(resource).unwrap_or(0).saturating_mul(count);
+            total.set(resource, Some(total.get(resource).unwrap_or(0).saturating_add(term)));
+        }
+    }
+    total
+}
