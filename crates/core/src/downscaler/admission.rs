@@ -13,7 +13,6 @@ use serde_json::Value;
 
 /// What to do with an object on its way into the API. It is never denied and never woken.
 #[derive(Clone, Debug, Eq, PartialEq)]
-#[non_exhaustive]
 pub enum Admission {
     /// Store it as it is.
     Unchanged,
@@ -32,6 +31,10 @@ pub fn admit(
     old: Option<&Value>,
     now: Timestamp,
 ) -> Admission {
+    let is_map = |value: &Value| value.is_object() || value.is_null();
+    if !(object.is_object() && is_map(&object["metadata"]) && is_map(&object["metadata"]["annotations"])) {
+        return Admission::Unusable(format!("the {} has no usable metadata", kind.kind));
+    }
     // A manifest from Git has no saved state, and replacing the object with it must not lose the count.
     let mut stored = object.clone();
     for key in state::ANNOTATIONS {

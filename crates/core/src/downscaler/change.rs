@@ -8,6 +8,7 @@ use super::setting::count;
 use super::state::{self, NOT_PAUSED, ORIGINAL, ORIGINAL_PAUSE, ORIGINAL_SERVICE, State};
 use super::workload::{Field, GO_NODE_KEY, PAUSED_REPLICAS, PYTHON_NODE_KEY, Workload};
 use crate::object::IntOrString;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use std::fmt::Display;
 
@@ -141,6 +142,26 @@ pub(super) fn wake(workload: &Workload, state: Option<&State>) -> Option<Change>
 }
 
 impl Workload {
+    /// The workload with the count, the suspension and the saved state that `change` gives it.
+    #[must_use]
+    pub fn changed_by(&self, change: &Change) -> Self {
+        let (mut changed, spec) = (self.clone(), &change.patch["spec"]);
+        match &mut changed.field {
+            Field::Count { name, value, .. } => *value = spec[*name].as_i64().or(*value),
+            Field::Suspend { suspended, .. } => *suspended = spec["suspend"].as_bool().unwrap_or(*suspended),
+            Field::Budget(Some((name, value))) => {
+                *value = IntOrString::deserialize(&spec[*name]).unwrap_or(value.clone())
+            }
+            _ => {}
+        }
+        if let Some(edits) = change.patch["metadata"]["annotations"].as_object() {
+            let kept = self.meta.annotations.iter().filter(|(key, _)| !edits.contains_key(*key));
+            let set = edits.iter().filter_map(|(key, text)| Some((key.as_str(), text.as_str()?)));
+            changed.meta.annotations = kept.chain(set).collect();
+        }
+        changed
+    }
+
     /// The change that wakes it whatever its schedule and exclusions; the error says why its state is unusable.
     pub fn restore(&self) -> Result<Option<Change>, String> {
         State::of(self).map(|state| wake(self, state.as_ref())).map_err(|problem| problem.message)

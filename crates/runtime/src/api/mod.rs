@@ -66,6 +66,11 @@ impl Api {
 
     /// Reads one object; `None` if it, or its kind, does not exist.
     pub async fn get<T: DeserializeOwned>(&self, kind: &Kind, key: &Key) -> Result<Option<Versioned<T>>, ApiError> {
+        Ok(self.get_raw(kind, key).await?.as_ref().map(Raw::versioned).transpose()?)
+    }
+
+    /// As [`Self::get`], for a caller that decodes the object itself.
+    pub async fn get_raw(&self, kind: &Kind, key: &Key) -> Result<Option<Raw>, ApiError> {
         self.find(endpoint(kind, &key.namespace).get(&key.name, &GetParams::default())?).await
     }
 
@@ -76,7 +81,8 @@ impl Api {
         key: &Key,
         subresource: &str,
     ) -> Result<Option<Versioned<T>>, ApiError> {
-        self.find(endpoint(kind, &key.namespace).get_subresource(subresource, &key.name)?).await
+        let raw = self.find(endpoint(kind, &key.namespace).get_subresource(subresource, &key.name)?).await?;
+        Ok(raw.as_ref().map(Raw::versioned).transpose()?)
     }
 
     /// Reads any path, such as `/version`.
@@ -176,12 +182,9 @@ impl Api {
             .map_err(|_| ApiError::Timeout)??)
     }
 
-    async fn find<T: DeserializeOwned>(
-        &self,
-        request: http::Request<Vec<u8>>,
-    ) -> Result<Option<Versioned<T>>, ApiError> {
-        match self.send::<Raw>(request).await {
-            Ok(raw) => Ok(Some(raw.versioned()?)),
+    async fn find(&self, request: http::Request<Vec<u8>>) -> Result<Option<Raw>, ApiError> {
+        match self.send(request).await {
+            Ok(raw) => Ok(Some(raw)),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
         }

@@ -38,6 +38,15 @@ fn a_mistake_is_reported() {
 }
 
 #[test]
+fn a_malformed_object_is_reported() {
+    for (field, value) in [("metadata", json!("web")), ("spec", json!({"replicas": "three"}))] {
+        let mut malformed = deployment(&[]);
+        malformed[field] = value;
+        assert!(matches!(admitted(&malformed, Some(&asleep("7")), SATURDAY), Admission::Unusable(_)), "{field}");
+    }
+}
+
+#[test]
 fn a_new_load_balancer_becomes_a_valid_cluster_ip_service() {
     let spec = json!({"type": "LoadBalancer", "allocateLoadBalancerNodePorts": true, "ports": [{"port": 80, "nodePort": 30080}]});
     let Admission::Asleep(stored) = admitted(&object("services", &[], spec), None, SATURDAY) else {

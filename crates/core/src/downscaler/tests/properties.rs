@@ -45,6 +45,15 @@ proptest! {
     }
 
     #[test]
+    fn the_count_after_a_change_is_foreseen(object in any_workload(), now in any_instant()) {
+        let world = World::new();
+        if let Some(change) = world.decide(&object, &now).change {
+            let (foreseen, stored) = (workload(&object).changed_by(&change), workload(&world.settle(&object, &now)));
+            prop_assert_eq!((foreseen.replicas(), foreseen.savings(), &foreseen.meta), (stored.replicas(), stored.savings(), &stored.meta));
+        }
+    }
+
+    #[test]
     fn the_action_changes_at_the_next_change_and_not_before(object in any_workload(), now in any_instant()) {
         let world = World::new();
         let (snapshot, now) = (world.snapshot(&object), at(&now));

@@ -1,0 +1,93 @@
+//! The admission webhook, which keeps an object that is written during its downtime from starting pods.
+
+use crate::caches::Caches;
+use crate::cli::{Cli, WebhookFlags};
+use crate::metrics::effect_prefix;
+use jiff::Timestamp;
+use serde_json::Value;
+use std::path::Path;
+use std::sync::Arc;
+use trimtab_core::downscaler::{Admission, Config, Workload, WorkloadKind, admit};
+use trimtab_core::object::Kind;
+use trimtab_runtime::App;
+use trimtab_runtime::listener::ListenAddr;
+use trimtab_runtime::webhook::{Certificates, MUTATING, Managed, Request, Response, Webhook};
+
+// The names of GoKubeDownscaler, whose manifests keep working.
+const PATH: &str = "/validate-workloads";
+const PORT: u16 = 9443;
+const CONFIGURATION: &str = "webhook.kube-downscaler.k8s";
+const GO_NAME: &str = "go-kube-downscaler-webhook";
+const GO_CERTIFICATES: &str = "/etc/webhook/tls";
+
+/// The `webhook` command.
+pub async fn run_alone(cli: &Cli, config: Config) -> anyhow::Result<()> {
+    let mut app = App::start(&cli.common, cli.run.settings()).await?;
+    let kinds = config.kinds_read();
+    let caches = Caches::new(config, kinds);
+    let appeared = start(&mut app, cli, cli.webhook.webhook_addr.unwrap_or(ListenAddr::Port(PORT)), &caches).await?;
+    caches.watch(&mut app, drop, appeared);
+    app.idle().await
+}
+
+/// Serves the webhook, unless `addr` is off. Returns what to call for each workload that appears in the cluster,
+/// by which a webhook that nobody reaches comes to light.
+pub async fn start(
+    app: &mut App,
+    cli: &Cli,
+    addr: ListenAddr,
+    caches: &Arc<Caches>,
+) -> anyhow::Result<impl Fn(&Workload) + Clone + use<>> {
+    let (caches, dry_run) = (caches.clone(), cli.common.dry_run);
+    let name = format!("{}_validate_workload_admission_requests_total", effect_prefix(dry_run));
+    let requests = app.metrics.counter(&name, "Admission requests, by result.", ["namespace", "result"]);
+    let handler = move |request: Request| {
+        let (result, response) = match judge(&caches, &request) {
+            Ok(Some((sent, asleep))) => {
+                ("mutated", if dry_run { Response::allow() } else { Response::change(&sent, &asleep) })
+            }
+            Ok(None) => ("not_mutated", Response::allow()),
+            Err(why) => ("error", Response::allow().warn(format!("downscaler: {why}"))),
+        };
+        requests.inc([&request.namespace, result]);
+        std::future::ready(response)
+    };
+    let webhook = Webhook::start(app, addr, PATH, certificates(&cli.webhook), handler).await?;
+
+    // Deployments are the one kind that every configuration of the webhook covers, outside these two namespaces.
+    let (started, skipped) = (Timestamp::now(), ["kube-system".to_owned(), app.api.own_namespace().to_owned()]);
+    Ok(move |workload: &Workload| {
+        let is_new = workload.meta.creation_timestamp > Some(started);
+        let is_covered =
+            workload.kind.kind == Kind::DEPLOYMENT && !skipped.iter().any(|name| **name == *workload.meta.namespace);
+        if let Some(webhook) = webhook.as_ref().filter(|_| is_new && is_covered) {
+            webhook.expect_call();
+        }
+    })
+}
+
+/// The object as it was sent and as it should be stored, if the two differ.
+fn judge(caches: &Caches, request: &Request) -> Result<Option<(Value, Value)>, String> {
+    let kind = WorkloadKind::find(&format!("{}/{}", request.kind.group, request.kind.version), &request.kind.kind);
+    let Some(kind) = kind.filter(|_| request.sub_resource.is_empty() && caches.knows(&request.namespace)) else {
+        return Ok(None);
+    };
+    let unreadable = |error: serde_json::Error| error.to_string();
+    let Some(sent) = request.object::<Value>().map_err(unreadable)? else { return Ok(None) };
+    let old = request.old_object::<Value>().map_err(unreadable)?;
+    match admit(&caches.config, caches, kind, &sent, old.as_ref(), Timestamp::now()) {
+        Admission::Asleep(asleep) => Ok(Some((sent, asleep))),
+        Admission::Unusable(why) => Err(why),
+        Admission::Unchanged => Ok(None),
+    }
+}
+
+fn certificates(flags: &WebhookFlags) -> Certificates {
+    let mut managed = Managed { configuration: CONFIGURATION.to_owned(), ..Managed::new(MUTATING, "downscaler") };
+    if flags.internal_cert_rotation {
+        (managed.secret, managed.service) = (GO_NAME.to_owned(), GO_NAME.to_owned());
+    } else if flags.certificates.cert_dir.is_none() && Path::new(GO_CERTIFICATES).is_dir() {
+        return Certificates::Folder(GO_CERTIFICATES.into());
+    }
+    flags.certificates.or(managed)
+}
