@@ -21,7 +21,7 @@ use crate::Metrics;
 use crate::cli::CommonFlags;
 use kube::Resource;
 use kube::api::{ApiResource, DeleteParams, GetParams, ListParams, PatchParams, PostParams, Preconditions};
-use kube::core::{GroupVersionKind, ObjectList, Request};
+use kube::core::{GroupVersionKind, ObjectList, Request, request};
 use rate::Limiter;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
@@ -71,7 +71,7 @@ impl Api {
 
     /// As [`Self::get`], for a caller that decodes the object itself.
     pub async fn get_raw(&self, kind: &Kind, key: &Key) -> Result<Option<Raw>, ApiError> {
-        self.find(endpoint(kind, &key.namespace).get(&key.name, &GetParams::default())?).await
+        self.find(endpoint(kind, &key.namespace).get(&key.name, &GetParams::default())).await
     }
 
     /// Reads a subresource, such as `scale`; `None` if there is no such thing.
@@ -81,7 +81,7 @@ impl Api {
         key: &Key,
         subresource: &str,
     ) -> Result<Option<Versioned<T>>, ApiError> {
-        let raw = self.find(endpoint(kind, &key.namespace).get_subresource(subresource, &key.name)?).await?;
+        let raw = self.find(endpoint(kind, &key.namespace).get_subresource(subresource, &key.name)).await?;
         Ok(raw.as_ref().map(Raw::versioned).transpose()?)
     }
 
@@ -182,8 +182,12 @@ impl Api {
             .map_err(|_| ApiError::Timeout)??)
     }
 
-    async fn find(&self, request: http::Request<Vec<u8>>) -> Result<Option<Raw>, ApiError> {
-        match self.send(request).await {
+    async fn find(&self, request: Result<http::Request<Vec<u8>>, request::Error>) -> Result<Option<Raw>, ApiError> {
+        // A reference can hold any text, and nothing has a name such as `a/b`.
+        if let Err(request::Error::Validation(_)) = request {
+            return Ok(None);
+        }
+        match self.send(request?).await {
             Ok(raw) => Ok(Some(raw)),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),

@@ -1,0 +1,150 @@
+//! Each kind against the API server's own validation and defaulting.
+
+use crate::{DOWNTIME, ORIGINAL, counts, downscaler, podless, schedule_namespace, wait_counts};
+use trimtab_e2e::{Crd, Lock, Value, Workload, eventually, json, name_of, start};
+
+const WITHOUT_PODS: &str = r"
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: web}
+spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: absent}, minReplicas: 3, maxReplicas: 5}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: web}
+spec: {minAvailable: 50%, selector: {matchLabels: {app: web}}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: web}
+spec: {type: LoadBalancer, loadBalancerClass: example.com/lb, externalTrafficPolicy: Local, ports: [{port: 80}]}
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {name: web}
+spec: {ingressClassName: nginx-2, defaultBackend: {service: {name: web, port: {number: 80}}}}
+";
+
+#[test]
+fn every_built_in_kind_sleeps_and_wakes() {
+    let t = start!(kubelets);
+    let kinds = "deployments,statefulsets,daemonsets,cronjobs,jobs,horizontalpodautoscalers,poddisruptionbudgets,services,ingresses";
+    let _downscaler = downscaler(&t).component("all-kinds").arg(format!("--include-resources={kinds}")).private();
+    t.apply(WITHOUT_PODS);
+    t.apply(Workload::deployment("web").replicas(2).pod_label("test", "kinds"));
+    t.apply(Workload::stateful_set("db").replicas(1).pod_label("test", "kinds"));
+    t.apply(Workload::job("import").pod_label("test", "kinds"));
+    t.apply(Workload::cron_job("report", "0 0 29 2 *"));
+    t.apply(Workload::daemon_set("agent"));
+    let agents = |running: bool| {
+        t.wait("daemonset/agent", |agent| (agent["status"]["numberReady"].as_u64() > Some(0)) == running)
+    };
+    t.wait_ready("test=kinds", 4);
+    agents(true);
+
+    let fields = [
+        ("deployment/web", "/spec/replicas", json!(0)),
+        ("statefulset/db", "/spec/replicas", json!(0)),
+        ("daemonset/agent", "/spec/template/spec/nodeSelector", json!({"downscaler/match-none": "true"})),
+        ("cronjob/report", "/spec/suspend", json!(true)),
+        ("job/import", "/spec/suspend", json!(true)),
+        ("hpa/web", "/spec/minReplicas", json!(1)),
+        ("pdb/web", "/spec/minAvailable", json!(0)),
+        ("service/web", "/spec/type", json!("ClusterIP")),
+        ("ingress/web", "/spec/ingressClassName", json!("kube-downscaler-ingress-class")),
+    ];
+    let before = fields.each_ref().map(|(object, ..)| lasting_spec(t.get(object)));
+
+    schedule_namespace(&t, "always");
+    for (object, field, asleep) in &fields {
+        t.wait(object, |object| object.pointer(field) == Some(asleep) && counts(object).1.is_some());
+    }
+    t.wait_ready("test=kinds", 0);
+    agents(false);
+
+    schedule_namespace(&t, "never");
+    for ((object, ..), before) in fields.iter().zip(before) {
+        let woken = t.wait(object, |object| !object["metadata"]["annotations"].to_string().contains("downscaler/"));
+        assert_eq!(lasting_spec(woken), before, "{object}");
+    }
+    t.wait_ready("test=kinds", 4);
+    agents(true);
+}
+
+/// Node ports are allocated anew.
+fn lasting_spec(mut object: Value) -> Value {
+    let mut spec = object["spec"].take();
+    spec["healthCheckNodePort"] = Value::Null;
+    spec["ports"] = Value::Null;
+    spec
+}
+
+#[test]
+fn a_crd_installed_later_is_picked_up() {
+    let t = start!();
+    let name = "kafkaconnects.kafka.strimzi.io";
+    let _only_user = Lock::exclusive(name);
+    t.delete(&format!("crd/{name}"));
+    t.wait_gone(&format!("crd/{name}"));
+    schedule_namespace(&t, "always");
+    let downscaler =
+        downscaler(&t).component("all-kinds").arg("--include-resources=deployments,kafkaconnects").private();
+    t.apply(podless("web", 2));
+    wait_counts(&t, "deployment/web", 0, Some("2"));
+
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    t.apply(json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": name},
+        "spec": {
+            "group": "kafka.strimzi.io",
+            "scope": "Namespaced",
+            "names": {"kind": "KafkaConnect", "plural": "kafkaconnects"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    }));
+    for (name, replicas) in [("odd", json!("many")), ("connect", json!(4))] {
+        let connect = json!({"apiVersion": "kafka.strimzi.io/v1", "kind": "KafkaConnect", "metadata": {"name": name}, "spec": {"replicas": replicas}});
+        eventually("the kind is served", || t.try_apply(&connect).is_ok(), |served| *served);
+    }
+
+    wait_counts(&t, "kafkaconnects/connect", 0, Some("4"));
+    assert!(t.wait_event("kafkaconnects/odd", "InvalidConfiguration").message.contains("spec.replicas"));
+    schedule_namespace(&t, "never");
+    wait_counts(&t, "kafkaconnects/connect", 4, None);
+    assert_eq!(downscaler.logs().matches("starting downscaler").count(), 1);
+}
+
+#[test]
+fn keda_is_paused_in_place_of_its_target() {
+    let t = start!();
+    t.use_crd(Crd::ScaledObject);
+    t.apply(podless("web", 2));
+    t.apply("{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: web}, spec: {scaleTargetRef: {name: web}}}");
+    schedule_namespace(&t, "always");
+    let _downscaler =
+        downscaler(&t).component("all-kinds").arg("--include-resources=deployments,scaledobjects").private();
+
+    let annotations = json!({"autoscaling.keda.sh/paused-replicas": "0", ORIGINAL: "-1"});
+    t.wait("scaledobject/web", |object| object["metadata"]["annotations"] == annotations);
+    assert_eq!(counts(&t.get("deployment/web")), (2, None));
+
+    t.delete("scaledobject/web");
+    wait_counts(&t, "deployment/web", 0, Some("2"));
+}
+
+#[test]
+fn a_running_job_follows_its_cron_job() {
+    let t = start!();
+    let _downscaler =
+        downscaler(&t).component("all-kinds").arg("--include-resources=cronjobs").arg("--scale-children").private();
+    let cron_job = t.apply(Workload::cron_job("report", "0 0 29 2 *"));
+    let owner = json!({"apiVersion": "batch/v1", "kind": "CronJob", "name": name_of(&cron_job), "uid": cron_job["metadata"]["uid"], "controller": true});
+    t.apply(Workload::job("report-1").unschedulable().edit(|job| job["metadata"]["ownerReferences"] = json!([owner])));
+
+    for (downtime, suspended) in [("always", true), ("never", false)] {
+        t.annotate("cronjob/report", DOWNTIME, downtime);
+        t.wait("job/report-1", |job| job["spec"]["suspend"] == suspended);
+    }
+}
