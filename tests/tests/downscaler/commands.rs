@@ -1,8 +1,8 @@
-//! What a person runs from a laptop, and the example overlays.
+//! What a person runs from a laptop, and the examples.
 
 use crate::{DOWNTIME, ORIGINAL, counts, downscaler, podless, wait_counts};
 use std::process::Command;
-use trimtab_e2e::{Controller, Test, Value, Workload, json, repository, start};
+use trimtab_e2e::{Controller, Test, Value, Workload, json, start};
 
 /// Standard output, or standard error if it failed.
 fn run(t: &Test, downscaler: &Controller, args: &[&str]) -> Result<String, String> {
@@ -65,10 +65,17 @@ fn uninstalling_with_restore_leaves_nothing_asleep() {
 }
 
 #[test]
-fn the_example_overlays_build() {
+fn the_examples_work_together() {
     let t = start!();
-    for (example, expected) in [("office-hours", "- statefulsets"), ("one-namespace", "- --namespace=staging")] {
-        let folder = repository().join("deploy/downscaler/examples").join(example);
-        assert!(t.kubectl(&["kustomize", &folder.to_string_lossy()]).contains(expected), "{example}");
-    }
+    let namespace = t.name().to_owned();
+    let move_here = move |object: &mut Value| {
+        *object = serde_json::from_str(&object.to_string().replace("staging", &namespace)).unwrap();
+    };
+    let install = downscaler(&t).component("../examples/office-hours").component("../examples/one-namespace");
+    let _downscaler = install.edit(move_here).private();
+    t.apply(podless("bystander", 2).annotation(DOWNTIME, "always"));
+    t.apply(podless("web", 2).annotation(DOWNTIME, "always").annotation("downscaler/exclude", "false"));
+
+    t.wait_event("deployment/web", "ScaleDown");
+    assert_eq!(counts(&t.get("deployment/bystander")), (2, None));
 }

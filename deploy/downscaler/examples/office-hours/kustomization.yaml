@@ -1,9 +1,7 @@
 # Deployments and StatefulSets sleep outside office hours, in the namespaces and workloads that opt in with
 # the annotation downscaler/exclude: "false".
-apiVersion: kustomize.config.k8s.io/v1beta1
-kind: Kustomization
-resources:
-  - ../..
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
 patches:
   - target: {kind: Deployment, name: downscaler}
     patch: |

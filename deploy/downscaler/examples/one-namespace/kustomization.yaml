@@ -1,8 +1,7 @@
 # The downscaler, with no rights outside the namespace `staging`.
-apiVersion: kustomize.config.k8s.io/v1beta1
-kind: Kustomization
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
 resources:
-  - ../..
   - rbac.yaml
 patches:
   - target: {kind: Deployment, name: downscaler}
