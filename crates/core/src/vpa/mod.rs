@@ -1,1 +1,121 @@
-//! When and how a pod is brought to its VPA recommendation.
+//! The updater of the Vertical Pod Autoscaler: which pods to evict or resize so that they follow a recommendation.
+//!
+//! A [`Snapshot`] holds the objects of one namespace. [`Snapshot::pass`] decides for the pods of one VPA, and
+//! [`Snapshot::explain`] for all of them, by the same steps:
+//!
+//! 1. Find the VPA that controls the pod, as the VPA's admission controller does.
+//! 2. Work out the wanted resources from the recommendation, the VPA's policies and the LimitRanges.
+//! 3. Judge whether an update is due, and choose between a resize and an eviction.
+//! 4. Let the most urgent pods through the [`gate`], the disruption budgets and the rate limit.
+//!
+//! ```
+//! use serde_json::{from_value, json};
+//! use std::sync::Arc;
+//! use trimtab_core::vpa::{Reason, Settings, Snapshot, Tokens};
+//!
+//! let mut snapshot = Snapshot::default();
+//! snapshot.workloads.insert("StatefulSet", Arc::new(from_value(json!({
+//!     "metadata": {"name": "db"},
+//!     "spec": {"replicas": 1, "selector": {"matchLabels": {"app": "db"}}},
+//! }))?));
+//! snapshot.pods.push(Arc::new(from_value(json!({
+//!     "metadata": {
+//!         "name": "db-0",
+//!         "labels": {"app": "db"},
+//!         "ownerReferences": [{"kind": "StatefulSet", "name": "db", "controller": true}],
+//!     },
+//!     "spec": {"nodeName": "node-1", "containers": [{"name": "db"}]},
+//! }))?));
+//! snapshot.vpas.push(Arc::new(from_value(json!({
+//!     "metadata": {"name": "db"},
+//!     "spec": {"targetRef": {"kind": "StatefulSet", "name": "db"}},
+//!     "status": {"recommendation": {"containerRecommendations": [{"containerName": "db", "target": {"cpu": 1}}]}},
+//! }))?));
+//!
+//! let mut tokens = Tokens::UNLIMITED;
+//! let decisions = snapshot.explain(&Settings::default(), &mut tokens, "2026-03-02T12:00:00Z".parse()?);
+//! assert_eq!(decisions[0].reason, Reason::BelowMinReplicas);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub mod gate;
+
+mod admission;
+mod assess;
+mod autoscaler;
+mod brake;
+mod budget;
+mod control;
+mod decision;
+mod due;
+mod history;
+mod label_query;
+mod limit_range;
+mod method;
+mod pass;
+mod settings;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod wanted;
+mod workload;
+
+pub use admission::{Admission, AdmissionLease};
+pub use autoscaler::{Mode, Target, Vpa};
+pub use brake::Round;
+pub use budget::Budget;
+pub use decision::{Action, Decision, Reason, Refusal};
+pub use history::{History, Outcome};
+pub use limit_range::LimitRange;
+pub use pass::{Pass, Tokens};
+pub use settings::Settings;
+pub use snapshot::Snapshot;
+pub use wanted::ContainerUpdate;
+pub use workload::{WELL_KNOWN, Workload, Workloads};
+
+use jiff::{SignedDuration, Timestamp};
+
+/// The VPA annotation that holds the loop brake's [`Round`].
+pub const ROUND_ANNOTATION: &str = "trimtab.dev/eviction-round";
+/// The pod annotation that holds the time of its last resize.
+pub const RESIZED_AT_ANNOTATION: &str = "trimtab.dev/resized-at";
+/// The workload annotation that names the ResourceCanary which is validating it.
+const CANARY_ANNOTATION: &str = "trimtab.dev/resource-canary";
+/// The pod annotation in which the admission controller lists the containers that it saw.
+const OBSERVED_ANNOTATION: &str = "vpaObservedContainers";
+/// Starts the keys of the pod annotations that mark a CPU startup boost.
+const BOOST_ANNOTATION_PREFIX: &str = "vpaCpuStartupBoost/";
+
+/// Whether a rule reads the annotation with this key, on any kind of object. A cache may drop the others.
+pub fn reads_annotation(key: &str) -> bool {
+    let size = crate::leader_worker_set::SIZE_ANNOTATION;
+    [ROUND_ANNOTATION, RESIZED_AT_ANNOTATION, CANARY_ANNOTATION, OBSERVED_ANNOTATION, size].contains(&key)
+        || key.starts_with(BOOST_ANNOTATION_PREFIX)
+}
+
+/// `start + wait`, or the end of time.
+fn after(start: Timestamp, wait: SignedDuration) -> Timestamp {
+    start.checked_add(wait).unwrap_or(Timestamp::MAX)
+}
+
+/// The present instant. Rules compare against it through [`Clock::is_before`], so that it learns when the first of
+/// their answers would change.
+#[derive(Debug)]
+struct Clock {
+    now: Timestamp,
+    recheck_at: std::cell::Cell<Option<Timestamp>>,
+}
+
+impl Clock {
+    fn new(now: Timestamp) -> Self {
+        Self { now, recheck_at: None.into() }
+    }
+
+    fn is_before(&self, deadline: Timestamp) -> bool {
+        let before = self.now < deadline;
+        if before {
+            self.recheck_at.set(Some(self.recheck_at.get().map_or(deadline, |first| first.min(deadline))));
+        }
+        before
+    }
+}

@@ -1,0 +1,282 @@
+//! A VerticalPodAutoscaler, as far as the updater reads it.
+//!
+//! A malformed one still decodes, because it still competes for its pods. It carries its first fault instead.
+
+use super::{ROUND_ANNOTATION, Round, Settings};
+use crate::object::{Meta, Text};
+use crate::pod::{Amounts, Resource};
+use jiff::SignedDuration;
+use serde::Deserialize;
+use serde_json::Value;
+use std::cell::OnceCell;
+use std::cmp::Ordering;
+use std::fmt;
+
+/// An `autoscaling.k8s.io/v1` VerticalPodAutoscaler.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq)]
+#[serde(from = "Stored")]
+#[non_exhaustive]
+pub struct Vpa {
+    /// Its metadata.
+    pub metadata: Meta,
+    /// Its `spec.targetRef`.
+    pub target: Target,
+    /// Its update mode; `None` if that is not a known one.
+    pub mode: Option<Mode>,
+    /// Its `spec.updatePolicy.minReplicas`, if set and valid.
+    pub min_replicas: Option<u32>,
+    /// Why nothing can be done for it, naming the field.
+    pub(super) fault: Option<String>,
+    pub(super) requirements: Box<[Requirement]>,
+    pub(super) has_startup_boost: bool,
+    evict_after_oom: Option<SignedDuration>,
+    policies: Box<[(Text, Policy)]>,
+    recommendations: Box<[(Text, Recommendation)]>,
+}
+
+/// The workload that a VPA names.
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct Target {
+    /// Its `apiVersion`, which only serves to find a custom kind.
+    pub api_version: Text,
+    /// Its kind.
+    pub kind: Text,
+    /// Its name.
+    pub name: Text,
+}
+
+/// A VPA's `updateMode`.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[non_exhaustive]
+pub enum Mode {
+    /// Pods are never changed.
+    Off,
+    /// Only new pods get the recommendation.
+    Initial,
+    /// Pods are evicted. The default.
+    Recreate,
+    /// A deprecated name for `Recreate`.
+    Auto,
+    /// Pods are resized, and evicted when that fails.
+    InPlaceOrRecreate,
+    /// Pods are resized, and never evicted.
+    InPlace,
+}
+
+/// One entry of `evictionRequirements`.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub(super) struct Requirement {
+    pub resources: Vec<Resource>,
+    /// How the target must compare to the request. An unknown direction never holds.
+    pub direction: Option<Ordering>,
+}
+
+/// One entry of `containerPolicies`.
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+pub(super) struct Policy {
+    pub min_allowed: Amounts,
+    pub max_allowed: Amounts,
+    pub requests_only: bool,
+    off: bool,
+    controlled: Option<Vec<Resource>>,
+}
+
+/// One entry of `containerRecommendations`.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) struct Recommendation {
+    pub target: Amounts,
+    pub lower: Amounts,
+    pub upper: Amounts,
+}
+
+impl Vpa {
+    /// Its own `minReplicas` if it has a valid one, else the default of `settings`.
+    pub fn effective_min_replicas(&self, settings: &Settings) -> u32 {
+        self.min_replicas.unwrap_or(settings.min_replicas)
+    }
+
+    pub(super) fn quick_oom_window(&self, settings: &Settings) -> SignedDuration {
+        self.evict_after_oom.filter(|_| settings.per_vpa_config).unwrap_or(settings.quick_oom_window)
+    }
+
+    pub(super) fn round(&self) -> Option<Round> {
+        Round::parse(self.metadata.annotations.get(ROUND_ANNOTATION)?)
+    }
+
+    /// The container's own policy, else the one for `*`. The two are never merged.
+    pub(super) fn policy(&self, container: &str) -> Policy {
+        let own = self.policies.iter().find(|(name, _)| &**name == container);
+        let entry = own.or_else(|| self.policies.iter().rfind(|(name, _)| &**name == "*"));
+        entry.map(|(_, policy)| policy.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn recommendation(&self, container: &str) -> Option<&Recommendation> {
+        self.recommendations.iter().find_map(|(name, recommendation)| (&**name == container).then_some(recommendation))
+    }
+}
+
+impl Target {
+    /// Whether it names this workload. As in the admission controller, the API version is not compared.
+    pub fn is(&self, kind: &str, name: &str) -> bool {
+        &*self.name == name && &*self.kind == kind
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
+}
+
+impl Mode {
+    const ALL: [Self; 6] =
+        [Self::Off, Self::Initial, Self::Recreate, Self::Auto, Self::InPlaceOrRecreate, Self::InPlace];
+
+    /// As in a manifest.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Off => "Off",
+            Self::Initial => "Initial",
+            Self::Recreate => "Recreate",
+            Self::Auto => "Auto",
+            Self::InPlaceOrRecreate => "InPlaceOrRecreate",
+            Self::InPlace => "InPlace",
+        }
+    }
+
+    /// Whether running pods are updated at all.
+    pub fn is_active(self) -> bool {
+        !matches!(self, Self::Off | Self::Initial)
+    }
+
+    /// Whether a resize is tried.
+    pub fn resizes(self) -> bool {
+        matches!(self, Self::InPlaceOrRecreate | Self::InPlace)
+    }
+}
+
+impl Policy {
+    pub fn controls(&self, resource: Resource) -> bool {
+        !self.off && self.controlled.as_ref().is_none_or(|controlled| controlled.contains(&resource))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Stored {
+    metadata: Meta,
+    spec: Value,
+    status: Value,
+}
+
+impl From<Stored> for Vpa {
+    fn from(Stored { metadata, spec, status }: Stored) -> Self {
+        let fault = OnceCell::new();
+        let spec = Field { value: &spec, path: "spec".to_owned(), fault: &fault };
+        let status = Field { value: &status, path: "status".to_owned(), fault: &fault };
+        let (target, update) = (spec.get("targetRef"), spec.get("updatePolicy"));
+        let policies = spec.get("resourcePolicy").get("containerPolicies").items();
+        let recommendations = status.get("recommendation").get("containerRecommendations").items();
+        let named = |entry: &Field<'_>| Text::from(entry.get("containerName").text());
+        Self {
+            metadata,
+            target: Target {
+                api_version: target.get("apiVersion").text().into(),
+                kind: target.get("kind").text().into(),
+                name: target.get("name").text().into(),
+            },
+            min_replicas: update.get("minReplicas").read("1 or more", |value| {
+                value.as_u64().filter(|count| *count > 0).map(|count| u32::try_from(count).unwrap_or(u32::MAX))
+            }),
+            mode: mode(&update.get("updateMode")),
+            evict_after_oom: update
+                .get("evictAfterOOMSeconds")
+                .read("a number of seconds", |value| value.as_i64().map(SignedDuration::from_secs)),
+            requirements: update.get("evictionRequirements").items().iter().map(requirement).collect(),
+            has_startup_boost: policies.iter().chain([&spec]).any(|holder| !holder.value["startupBoost"].is_null()),
+            policies: policies.iter().map(|entry| (named(entry), policy(entry))).collect(),
+            recommendations: recommendations.iter().map(|entry| (named(entry), recommendation(entry))).collect(),
+            fault: fault.get().cloned(),
+        }
+    }
+}
+
+fn mode(field: &Field<'_>) -> Option<Mode> {
+    if field.value.is_null() || field.value == "" {
+        return Some(Mode::Recreate);
+    }
+    let expected = r#"one of "Off" (in quotes), Initial, Recreate, InPlaceOrRecreate and InPlace"#;
+    field.read(expected, |value| Mode::ALL.into_iter().find(|mode| value == mode.as_str()))
+}
+
+fn requirement(entry: &Field<'_>) -> Requirement {
+    let direction = match entry.get("changeRequirement").text() {
+        "TargetHigherThanRequests" => Some(Ordering::Greater),
+        "TargetLowerThanRequests" => Some(Ordering::Less),
+        _ => None,
+    };
+    Requirement { resources: entry.get("resources").resources(), direction }
+}
+
+fn policy(entry: &Field<'_>) -> Policy {
+    let controlled = entry.get("controlledResources");
+    Policy {
+        min_allowed: entry.get("minAllowed").amounts(),
+        max_allowed: entry.get("maxAllowed").amounts(),
+        requests_only: entry.get("controlledValues").text() == "RequestsOnly",
+        off: entry.get("mode").text() == "Off",
+        controlled: (!controlled.value.is_null()).then(|| controlled.resources()),
+    }
+}
+
+fn recommendation(entry: &Field<'_>) -> Recommendation {
+    let [target, lower, upper] = ["target", "lowerBound", "upperBound"].map(|key| entry.get(key).amounts());
+    Recommendation { target, lower, upper }
+}
+
+/// A place in the object. A value that cannot be read counts as absent, and the first such is kept as the fault.
+struct Field<'a> {
+    value: &'a Value,
+    path: String,
+    fault: &'a OnceCell<String>,
+}
+
+impl<'a> Field<'a> {
+    fn read<T>(&self, expected: &str, read: impl FnOnce(&'a Value) -> Option<T>) -> Option<T> {
+        if self.value.is_null() {
+            return None;
+        }
+        read(self.value).or_else(|| {
+            self.fault.get_or_init(|| format!("{} is {}; it must be {expected}", self.path, self.value));
+            None
+        })
+    }
+
+    fn get(&self, key: &str) -> Self {
+        let value = self.read("an object", Value::as_object).and_then(|object| object.get(key));
+        Self { value: value.unwrap_or(&Value::Null), path: format!("{}.{key}", self.path), fault: self.fault }
+    }
+
+    fn items(&self) -> Vec<Self> {
+        let items = self.read("a list", Value::as_array).into_iter().flatten().enumerate();
+        items.map(|(index, value)| Self { value, path: format!("{}[{index}]", self.path), fault: self.fault }).collect()
+    }
+
+    fn text(&self) -> &'a str {
+        self.read("a string", Value::as_str).unwrap_or_default()
+    }
+
+    fn resources(&self) -> Vec<Resource> {
+        let names: Vec<_> = self.items().iter().map(Self::text).collect();
+        Resource::ALL.into_iter().filter(|resource| names.contains(&resource.name())).collect()
+    }
+
+    fn amounts(&self) -> Amounts {
+        Amounts { cpu: self.get("cpu").quantity(), memory: self.get("memory").quantity() }
+    }
+
+    fn quantity<T: Deserialize<'a>>(&self) -> Option<T> {
+        self.read("a quantity of zero or more, such as 250m, 2 or 512Mi", |value| T::deserialize(value).ok())
+    }
+}

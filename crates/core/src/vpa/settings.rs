@@ -1,0 +1,69 @@
+//! What the updater's flags set.
+
+use jiff::SignedDuration;
+
+/// The settings that hold for all VPAs. The defaults are those of the flags.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Live pods that a group needs before one is updated, unless its VPA sets `minReplicas`.
+    pub min_replicas: u32,
+    /// The share of a group that may be down, from 0 to 1.
+    pub eviction_tolerance: f64,
+    /// The smallest relative change that is worth an update inside the recommended bounds.
+    pub pod_update_threshold: f64,
+    /// The age from which a pod inside the recommended bounds is updated.
+    pub lifetime_threshold: SignedDuration,
+    /// A container that runs out of memory sooner than this after its start is updated at once.
+    pub quick_oom_window: SignedDuration,
+    /// How long a group rests after it was acted on.
+    pub rest: SignedDuration,
+    /// The first wait of the loop brake. Zero turns the brake off.
+    pub eviction_backoff: SignedDuration,
+    /// How long a resize may stay deferred, or in error.
+    pub resize_deferred_timeout: SignedDuration,
+    /// How long a resize may stay in progress.
+    pub resize_in_progress_timeout: SignedDuration,
+    /// How long the admission controller counts as healthy after it renewed its Lease.
+    pub admission_timeout: SignedDuration,
+    /// Whether resizes that restart nothing bypass the gate and the tolerance.
+    pub in_place_skips_budget: bool,
+    /// Whether the update mode `InPlace` is enabled.
+    pub in_place_mode: bool,
+    /// Whether a VPA's `evictAfterOOMSeconds` overrides [`Self::quick_oom_window`].
+    pub per_vpa_config: bool,
+    /// The only namespace to act in, if any.
+    pub namespace: Option<String>,
+    /// Namespaces never to act in.
+    pub ignored_namespaces: Vec<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            min_replicas: 2,
+            eviction_tolerance: 0.5,
+            pod_update_threshold: 0.1,
+            lifetime_threshold: SignedDuration::from_hours(12),
+            quick_oom_window: SignedDuration::from_mins(10),
+            rest: SignedDuration::from_mins(1),
+            eviction_backoff: SignedDuration::from_mins(5),
+            resize_deferred_timeout: SignedDuration::from_mins(5),
+            resize_in_progress_timeout: SignedDuration::from_hours(1),
+            admission_timeout: SignedDuration::from_mins(1),
+            in_place_skips_budget: false,
+            in_place_mode: true,
+            per_vpa_config: true,
+            namespace: None,
+            ignored_namespaces: Vec::new(),
+        }
+    }
+}
+
+impl Settings {
+    /// Whether the updater acts in `namespace`.
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.namespace.as_deref().is_none_or(|only| only == namespace)
+            && !self.ignored_namespaces.iter().any(|ignored| ignored == namespace)
+    }
+}

@@ -1,0 +1,98 @@
+//! The objects that decisions are made from, and the two ways to ask for them.
+
+use super::assess::{Assessor, active_mode};
+use super::budget::Room;
+use super::control::{Control, Controlled};
+use super::limit_range::Ranges;
+use super::pass::{self, Shared};
+use super::{Admission, Budget, Clock, Decision, History, LimitRange, Pass, Reason, Settings, Tokens, Vpa, Workloads};
+use crate::pod::Pod;
+use jiff::Timestamp;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// Objects of one namespace, in any order.
+///
+/// A [pass](Self::pass) needs only those that bear on its VPA: the VPAs with the same target, the pods that the target
+/// selects, their owners, and the other pods of any LeaderWorkerSet among them.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The VPAs.
+    pub vpas: Vec<Arc<Vpa>>,
+    /// The pods.
+    pub pods: Vec<Arc<Pod>>,
+    /// The owners of the pods, and their owners.
+    pub workloads: Workloads,
+    /// The LimitRanges.
+    pub limit_ranges: Vec<Arc<LimitRange>>,
+    /// The PodDisruptionBudgets.
+    pub budgets: Vec<Arc<Budget>>,
+    /// The admission controller, in whichever namespace it runs.
+    pub admission: Admission,
+}
+
+impl Snapshot {
+    /// Decides for the pods of `vpa`, one of [`Self::vpas`], given what earlier passes left in its `history`.
+    pub fn pass(
+        &self,
+        vpa: &Arc<Vpa>,
+        history: &History,
+        settings: &Settings,
+        mut tokens: Tokens,
+        now: Timestamp,
+    ) -> Pass {
+        let mut pass = Pass { vpa: Arc::clone(vpa), fault: None, decisions: Vec::new(), at: now, recheck_at: None };
+        if !settings.covers(&vpa.metadata.namespace) {
+            return pass;
+        }
+        let control = Control::new(self);
+        pass.fault = active_mode(vpa, settings)
+            .err()
+            .filter(|refusal| matches!(refusal.reason, Reason::InvalidVpa | Reason::FeatureDisabled))
+            .or_else(|| control.standing(vpa));
+
+        let controlled = self.pods.iter().filter_map(|pod| control.of(pod).ok());
+        let own = controlled.filter(|(winner, _)| winner.metadata.name == vpa.metadata.name);
+        let subjects: Vec<_> = own.map(|(_, subject)| subject).collect();
+        let (ranges, clock) = (&Ranges::new(&self.limit_ranges), &Clock::new(now));
+        let assessor = Assessor { vpa, ranges, admission: &self.admission, history: Some(history), settings, clock };
+        pass.decisions = pass::run(&assessor, &subjects, &mut self.shared(&mut tokens));
+        pass.recheck_at = clock.recheck_at.get();
+        pass
+    }
+
+    /// Decides for every pod, as a first pass over all VPAs would, and lowers `tokens` by the actions. The decisions
+    /// are sorted by the pods' names.
+    pub fn explain(&self, settings: &Settings, tokens: &mut Tokens, now: Timestamp) -> Vec<Decision> {
+        let control = Control::new(self);
+        let mut decisions = Vec::with_capacity(self.pods.len());
+        let mut by_vpa: BTreeMap<&str, (&Vpa, Vec<Controlled<'_>>)> = BTreeMap::new();
+        for pod in &self.pods {
+            let namespace = &pod.metadata.namespace;
+            let controlled = if settings.covers(namespace) {
+                control.of(pod)
+            } else {
+                Err(Reason::NamespaceIgnored.because(format!(
+                    "--vpa-object-namespace or --ignored-vpa-object-namespaces excludes the namespace {namespace}"
+                )))
+            };
+            match controlled {
+                Ok((vpa, subject)) => by_vpa.entry(&vpa.metadata.name).or_insert((vpa, Vec::new())).1.push(subject),
+                Err(refusal) => decisions.push(Decision::skip(pod, refusal, settings.min_replicas)),
+            }
+        }
+        let (ranges, clock) = (&Ranges::new(&self.limit_ranges), &Clock::new(now));
+        let mut shared = self.shared(tokens);
+        for (vpa, subjects) in by_vpa.into_values() {
+            let assessor = Assessor { vpa, ranges, admission: &self.admission, history: None, settings, clock };
+            decisions.extend(pass::run(&assessor, &subjects, &mut shared));
+        }
+        decisions.sort_by(|a, b| a.pod.metadata.name.cmp(&b.pod.metadata.name));
+        decisions
+    }
+
+    fn shared<'t>(&self, tokens: &'t mut Tokens) -> Shared<'_, 't> {
+        Shared::new(Room::new(&self.budgets, &self.pods), &self.pods, tokens)
+    }
+}

@@ -1,0 +1,111 @@
+//! The gate, the tolerance, budgets and the order of a pass.
+
+use super::*;
+use crate::leader_worker_set::{GROUP_INDEX_LABEL, NAME_LABEL, SIZE_ANNOTATION};
+
+fn evictions(world: &World) -> usize {
+    world.explain().iter().filter(|decision| decision.action == Action::Evict).count()
+}
+
+/// A pod whose kubelet has not applied its new CPU request yet.
+fn resized(restart_policy: &str) -> Value {
+    let policy = json!([{"resourceName": "cpu", "restartPolicy": restart_policy}]);
+    let container = json!({"name": "app", "resources": {"requests": {"cpu": "500m"}}, "resizePolicy": policy});
+    let status = json!({"name": "app", "resources": {"requests": {"cpu": "100m"}}});
+    json!({"spec": {"containers": [container]}, "status": {"containerStatuses": [status]}})
+}
+
+#[test]
+fn a_single_replica_is_told_the_remedy() {
+    assert_eq!(
+        World::of(1).explain()[0].message,
+        "StatefulSet web has 1 live pod, needs 2 (--min-replicas); set spec.updatePolicy.minReplicas to 1 to allow it"
+    );
+    World::single("Auto").check("evict");
+}
+
+#[test]
+fn half_of_a_group_goes_in_one_pass() {
+    assert_eq!([1, 2, 3, 4, 5].map(|replicas| evictions(&World::of(replicas))), [0, 1, 1, 2, 2]);
+    assert_eq!(evictions(&World::of(3).workload(nest("spec.replicas", json!(4)))), 1);
+    assert_eq!(evictions(&World::of(3).with(|settings| settings.eviction_tolerance = 0.1)), 1);
+}
+
+#[test]
+fn the_gate_is_tested_before_each_eviction() {
+    World::of(4)
+        .policy(json!({"minReplicas": 3}))
+        .with(|settings| settings.eviction_tolerance = 1.0)
+        .check("evict evict BelowMinReplicas BelowMinReplicas");
+}
+
+#[test]
+fn an_unready_pod_may_go_but_keeps_the_ready_ones() {
+    World::of(2).pod(1, unready()).check("ToleranceExhausted evict");
+}
+
+#[test]
+fn surplus_pods_do_not_widen_the_tolerance() {
+    let scaled_to = |replicas: u32| World::of(3).workload(nest("spec.replicas", json!(replicas)));
+    scaled_to(2).check("evict ToleranceExhausted ToleranceExhausted");
+    scaled_to(0).check("ScaledToZero ScaledToZero ScaledToZero");
+}
+
+#[test]
+fn growing_pods_go_first_then_the_largest_change() {
+    let bounded = json!({"containerName": "app", "target": {"cpu": "500m"}, "lowerBound": {"cpu": "500m"}, "upperBound": {"cpu": "500m"}});
+    let world = World::of(4)
+        .recommend(json!([bounded]))
+        .pod(0, requesting("5"))
+        .pod(1, requesting("450m"))
+        .pod(2, requesting("400m"))
+        .pod(3, requesting("450m"));
+    let pass = world.pass(&History::default(), 0);
+    let order: Vec<_> = pass.decisions.iter().map(|decision| &*decision.pod.metadata.name).collect();
+    assert_eq!(order, ["web-2", "web-1", "web-3", "web-0"]);
+}
+
+#[test]
+fn a_budget_binds_only_the_disruption_of_ready_pods() {
+    World::of(4).budget(1).check("evict PdbBlocked PdbBlocked PdbBlocked");
+    World::of(4).budget(0).pod(3, unready()).check("PdbBlocked PdbBlocked PdbBlocked evict");
+    World::single("InPlace").budget(0).check("resize");
+}
+
+#[test]
+fn one_group_of_a_leader_worker_set_goes_at_a_time() {
+    let mut world = World::of(4).with(|settings| settings.eviction_tolerance = 1.0);
+    for (index, group) in ["0", "1", "0", "1"].into_iter().enumerate() {
+        let labels = json!({NAME_LABEL: "llm", GROUP_INDEX_LABEL: group});
+        world = world.pod(index, nest("metadata", json!({"labels": labels, "annotations": {SIZE_ANNOTATION: "2"}})));
+    }
+    world.check("evict GroupDisrupted evict GroupDisrupted");
+
+    // A pod of group 1 that another VPA has just resized.
+    let world = world.pod(3, nest("metadata.labels.app", json!("other"))).pod(3, resized("RestartContainer"));
+    world.check("GroupDisrupted evict GroupDisrupted NoVpa");
+}
+
+#[test]
+fn evictions_and_resizes_have_a_bucket_each() {
+    let mut world = World::of(4).policy(json!({"updateMode": "InPlaceOrRecreate"})).pod(0, resources(json!({})));
+    world.tokens = Tokens { evictions: 1, resizes: 1 };
+    world.check("evict(QosChange) resize RateLimited RateLimited");
+}
+
+#[test]
+fn a_pod_that_is_about_to_restart_does_not_count_as_ready() {
+    let world = || World::of(2).policy(json!({"updateMode": "InPlace"}));
+    world().pod(0, resized("NotRequired")).check("ResizeInProgress resize");
+    world().pod(0, resized("RestartContainer")).check("ResizeInProgress ToleranceExhausted");
+}
+
+#[test]
+fn the_brake_holds_only_pods_made_during_the_round() {
+    let round = nest("metadata.annotations", json!({ROUND_ANNOTATION: format!("2@{}", at(-100))}));
+    let world = World::of(2).vpa(round).pod(0, nest("metadata.creationTimestamp", json!(at(-100))));
+    world.check("EvictionBackoff evict");
+    assert_eq!(world.pass(&History::default(), 0).recheck_at, Some(at(500)));
+    world.clone().with(|settings| settings.eviction_backoff = SignedDuration::ZERO).check("evict BelowMinReplicas");
+    world.policy(json!({"updateMode": "InPlace"})).check("resize ToleranceExhausted");
+}
