@@ -1,0 +1,97 @@
+//! The writes, and what the API server's answers to them mean.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+use trimtab_core::condition::whole_seconds;
+use trimtab_core::object::Kind;
+use trimtab_core::vpa::{Action, Decision, Outcome, RESIZED_AT_ANNOTATION, ROUND_ANNOTATION, Round, Vpa};
+use trimtab_runtime::{Api, ApiError, Patch};
+
+/// The stock updater's mark on a pod that it has resized.
+const UPDATED_ANNOTATION: &str = "vpaInPlaceUpdated";
+
+/// Evicts or resizes a pod that was read at `version`.
+pub async fn update(api: &Api, decision: &Decision, version: &str) -> Outcome {
+    let pod = &decision.pod.metadata;
+    let answer = match decision.action {
+        Action::Evict => api.evict(&pod.key(), &pod.uid).await,
+        _ => resize(api, decision, version).await,
+    };
+    let Err(error) = answer else { return Outcome::Done };
+    let outcome = outcome_of(decision.action, &error);
+    if outcome == Outcome::Unknown {
+        tracing::warn!(pod = %pod.key(), action = decision.action.as_str(), %error, "no answer; counting it as done");
+    }
+    outcome
+}
+
+pub async fn store_round(api: &Api, vpa: &Vpa, round: Round) -> Result<(), ApiError> {
+    let patch = Patch::merge(json!({"metadata": {"annotations": {ROUND_ANNOTATION: round.to_string()}}}));
+    api.patch(&Kind::VERTICAL_POD_AUTOSCALER, &vpa.metadata.key(), patch.if_uid(&vpa.metadata.uid)).await.map(drop)
+}
+
+async fn resize(api: &Api, decision: &Decision, version: &str) -> Result<(), ApiError> {
+    let (pod, now) = (&decision.pod.metadata, whole_seconds(Timestamp::now()));
+    let containers: Vec<_> =
+        decision.containers.iter().map(|it| json!({"name": it.name, "resources": it.set})).collect();
+    let resources = Patch::strategic(json!({"spec": {"containers": containers}}));
+    api.patch(&Kind::POD, &pod.key(), resources.to("resize").if_version(version)).await?;
+
+    // The subresource drops any change to the metadata, so the marks take a write of their own.
+    let marks = json!({"metadata": {"annotations": {UPDATED_ANNOTATION: "true", RESIZED_AT_ANNOTATION: now}}});
+    if let Err(error) = api.patch(&Kind::POD, &pod.key(), Patch::merge(marks).if_uid(&pod.uid)).await {
+        tracing::warn!(pod = %pod.key(), %error, "resized the pod, but cannot annotate it");
+    }
+    Ok(())
+}
+
+fn outcome_of(action: Action, error: &ApiError) -> Outcome {
+    let Some(status) = error.status() else { return Outcome::Unknown };
+    let details = status.details.as_ref();
+    let retry_after = error.retry_after().and_then(|wait| SignedDuration::try_from(wait).ok()).unwrap_or_default();
+    // A missing object is named in the answer, and a missing subresource is not.
+    let names_an_object = details.is_some_and(|details| !details.name.is_empty());
+    let budget = details.and_then(|details| details.causes.iter().find(|cause| cause.reason == "DisruptionBudget"));
+    match (status.code, budget) {
+        (429, Some(cause)) => Outcome::Blocked { message: cause.message.clone(), retry_after },
+        (409, _) => Outcome::Outdated,
+        (404, _) if names_an_object => Outcome::Outdated,
+        (400 | 403 | 404 | 422, _) if action == Action::Resize => Outcome::Refused { message: error.to_string() },
+        // The server, or a proxy before it, gave up waiting for a write that may still happen.
+        (408 | 502 | 504, _) => Outcome::Unknown,
+        (500, _) if status.reason == "ServerTimeout" || status.message.contains("timed out") => Outcome::Unknown,
+        _ => Outcome::Failed { message: error.to_string(), retry_after },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::Value;
+
+    fn outcome(action: Action, code: u16, details: &Value) -> Outcome {
+        let status = json!({"code": code, "message": "no", "details": details});
+        outcome_of(action, &ApiError::Status(serde_json::from_value(status).unwrap()))
+    }
+
+    #[test]
+    fn a_budget_is_told_from_throttling() {
+        let budget = json!({"causes": [{"reason": "DisruptionBudget", "message": "needs 2"}], "retryAfterSeconds": 10});
+        let retry_after = SignedDuration::from_secs(10);
+        assert_eq!(outcome(Action::Evict, 429, &budget), Outcome::Blocked { message: "needs 2".into(), retry_after });
+        assert_eq!(
+            outcome(Action::Evict, 429, &json!({"retryAfterSeconds": 10})),
+            Outcome::Failed { message: "no (HTTP 429)".into(), retry_after }
+        );
+    }
+
+    #[test]
+    fn only_a_definite_answer_refuses_a_resize() {
+        let resize = |code| outcome(Action::Resize, code, &json!({}));
+        assert!([400, 403, 404, 422].map(resize).iter().all(|outcome| matches!(outcome, Outcome::Refused { .. })));
+        assert!([401, 429, 500, 503].map(resize).iter().all(|outcome| matches!(outcome, Outcome::Failed { .. })));
+        assert_eq!([409, 504].map(resize), [Outcome::Outdated, Outcome::Unknown]);
+        assert_eq!(outcome(Action::Resize, 404, &json!({"kind": "pods", "name": "web-0"})), Outcome::Outdated);
+        assert_eq!(outcome_of(Action::Resize, &ApiError::Timeout), Outcome::Unknown);
+    }
+}

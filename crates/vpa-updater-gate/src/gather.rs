@@ -1,0 +1,209 @@
+//! Collects the objects that bear on one VPA, from the caches or anew from the API server.
+
+use crate::custom::{CustomKinds, is_path_segment};
+use crate::watch::Caches;
+use anyhow::{Context, ensure};
+use jiff::{SignedDuration, Timestamp};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use trimtab_core::leader_worker_set::{Member, NAME_LABEL};
+use trimtab_core::object::{Key, Kind, Owner, Text};
+use trimtab_core::pod::Pod;
+use trimtab_core::vpa::{Admission, Mode, Snapshot, Target, Vpa, Workload, Workloads};
+use trimtab_runtime::cache::State;
+use trimtab_runtime::{Api, Cache, Query, Versioned};
+
+/// Where the VPA, the owners and the pods are read. The rest always comes from the caches.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Source {
+    Caches,
+    /// Consistent reads, which show every earlier eviction. Only these are acted on.
+    ApiServer,
+}
+
+pub struct Gatherer {
+    pub api: Api,
+    pub caches: Arc<Caches>,
+    pub custom: CustomKinds,
+    /// How long a Scale is believed.
+    pub scale_lifetime: SignedDuration,
+}
+
+pub struct Gathered {
+    pub vpa: Arc<Vpa>,
+    pub snapshot: Snapshot,
+    /// The `resourceVersion` of each pod, by name.
+    pub versions: BTreeMap<Text, Text>,
+    /// When to look at the target's Scale again, since no watch reports on it.
+    pub recheck_at: Option<Timestamp>,
+}
+
+/// The last reading of a custom target.
+pub struct KeptScale {
+    target: Target,
+    workload: Option<Workload>,
+    expires: Timestamp,
+}
+
+impl Gatherer {
+    /// `None` if the VPA is gone.
+    pub async fn gather(
+        &self,
+        key: &Key,
+        source: Source,
+        scale: &mut Option<KeptScale>,
+    ) -> anyhow::Result<Option<Gathered>> {
+        let (caches, namespace) = (&self.caches, &key.namespace);
+        let Some(vpa) = self.get(&Kind::VERTICAL_POD_AUTOSCALER, &caches.vpas, key, source).await? else {
+            return Ok(None);
+        };
+        let target = &vpa.target;
+        let (top, recheck_at) = if caches.workloads(&target.kind).is_some() {
+            (self.well_known(namespace, &target.kind, &target.name, source).await?, None)
+        } else {
+            self.custom_target(&vpa, source, scale).await?
+        };
+
+        let (mut snapshot, mut versions) = (Snapshot::default(), BTreeMap::new());
+        if let Some(top) = top {
+            snapshot.workloads.insert(&target.kind, Arc::clone(&top));
+            let above = top.metadata.controller.clone();
+            if let Some(custom) = self.climb(namespace, above, source, &mut snapshot.workloads).await?
+                && let Some(workload) = self.custom.owner(&custom).await?
+            {
+                snapshot.workloads.insert(&custom.kind, Arc::new(workload));
+            }
+            for pod in self.pods(namespace, &top, source).await? {
+                if versions.insert(pod.metadata.name.clone(), pod.version).is_none() {
+                    snapshot.pods.push(pod.object);
+                }
+            }
+            let owners = snapshot.pods.iter().filter_map(|pod| pod.metadata.controller.as_ref());
+            let distinct: BTreeMap<_, _> = owners.map(|owner| ((&owner.kind, &owner.name), owner)).collect();
+            for owner in distinct.into_values() {
+                self.climb(namespace, Some(Arc::clone(owner)), source, &mut snapshot.workloads).await?;
+            }
+        }
+
+        let rivals = caches.targeting(namespace, &target.kind, &target.name).into_iter().filter(|rival| rival != key);
+        let rivals = rivals.filter_map(|rival| caches.vpas.get(&rival)).map(|rival| rival.object);
+        snapshot.vpas = rivals.chain([Arc::clone(&vpa)]).collect();
+        snapshot.limit_ranges = all(&caches.limit_ranges, Some(namespace)).context("LimitRanges are unknown")?;
+        snapshot.budgets = all(&caches.budgets, Some(namespace)).context("PodDisruptionBudgets are unknown")?;
+        if let Some(cache) = &caches.admission {
+            let mut leases = all(cache, None).context("the admission controller's Lease is unknown")?;
+            snapshot.admission = leases.pop().map_or(Admission::Missing, Admission::Lease);
+        }
+        Ok(Some(Gathered { vpa, snapshot, versions, recheck_at }))
+    }
+
+    async fn custom_target(
+        &self,
+        vpa: &Vpa,
+        source: Source,
+        kept: &mut Option<KeptScale>,
+    ) -> anyhow::Result<(Option<Arc<Workload>>, Option<Timestamp>)> {
+        let (namespace, target, now) = (&vpa.metadata.namespace, &vpa.target, Timestamp::now());
+        let usable =
+            kept.take().filter(|kept| source == Source::Caches && kept.target == *target && now < kept.expires);
+        let is_new = usable.is_none();
+        let scale = kept.insert(match usable {
+            Some(scale) => scale,
+            None => KeptScale {
+                target: target.clone(),
+                workload: self.custom.target(namespace, target).await?,
+                expires: now.checked_add(self.scale_lifetime).unwrap_or(Timestamp::MAX),
+            },
+        });
+        // A decision made on a new and complete reading stands until a pod changes, so nothing is polled for it.
+        let is_final = is_new && scale.workload.as_ref().is_some_and(|workload| workload.selector.is_some());
+        let recheck_at = (!is_final && vpa.mode.is_some_and(Mode::is_active)).then_some(scale.expires);
+
+        let Some(mut workload) = scale.workload.clone() else { return Ok((None, recheck_at)) };
+        let key = Key::new(namespace.clone(), target.name.clone());
+        if Kind::ROLLOUT.matches(&target.api_version, &target.kind)
+            && let Some(rollout) = self.get(&Kind::ROLLOUT, &self.caches.rollouts, &key, source).await?
+        {
+            workload.metadata.annotations = rollout.metadata.annotations.clone();
+        }
+        Ok((Some(Arc::new(workload)), recheck_at))
+    }
+
+    /// Adds the well-known owners from `next` upward, and returns the first owner of another kind.
+    async fn climb(
+        &self,
+        namespace: &Text,
+        mut next: Option<Arc<Owner>>,
+        source: Source,
+        workloads: &mut Workloads,
+    ) -> anyhow::Result<Option<Arc<Owner>>> {
+        while let Some(owner) = next.take().filter(|owner| workloads.get(&owner.kind, &owner.name).is_none()) {
+            if self.caches.workloads(&owner.kind).is_none() {
+                return Ok(Some(owner));
+            }
+            let Some(workload) = self.well_known(namespace, &owner.kind, &owner.name, source).await? else { break };
+            next.clone_from(&workload.metadata.controller);
+            workloads.insert(&owner.kind, workload);
+        }
+        Ok(None)
+    }
+
+    async fn well_known(
+        &self,
+        namespace: &Text,
+        kind: &str,
+        name: &Text,
+        source: Source,
+    ) -> anyhow::Result<Option<Arc<Workload>>> {
+        match self.caches.workloads(kind).filter(|_| is_path_segment(name)) {
+            Some((kind, cache)) => self.get(kind, cache, &Key::new(namespace.clone(), name.clone()), source).await,
+            None => Ok(None),
+        }
+    }
+
+    /// The pods that `top` selects, and all pods of any LeaderWorkerSet among them. Some may be listed twice.
+    async fn pods(&self, namespace: &str, top: &Workload, source: Source) -> anyhow::Result<Vec<Versioned<Pod>>> {
+        let Some(query) = top.label_query() else { return Ok(Vec::new()) };
+        let mut pods = self.list_pods(namespace, query, |pod| top.selects(&pod.metadata.labels), source).await?;
+        let sets: BTreeSet<_> = pods.iter().filter_map(|pod| Some(Member::of(&pod.metadata)?.set.to_owned())).collect();
+        for set in sets {
+            let is_member = |pod: &Pod| pod.metadata.labels.get(NAME_LABEL) == Some(&set);
+            pods.extend(self.list_pods(namespace, format!("{NAME_LABEL}={set}"), is_member, source).await?);
+        }
+        Ok(pods)
+    }
+
+    async fn list_pods(
+        &self,
+        namespace: &str,
+        label_query: String,
+        is_selected: impl Fn(&Pod) -> bool,
+        source: Source,
+    ) -> anyhow::Result<Vec<Versioned<Pod>>> {
+        if source == Source::Caches {
+            return Ok(self.caches.pods.list(namespace).into_iter().filter(|pod| is_selected(pod)).collect());
+        }
+        let query = Query::all(Kind::POD).within(namespace).labelled(label_query);
+        self.api.list(&query).await.with_context(|| format!("cannot list {query}"))
+    }
+
+    async fn get<T: serde::de::DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        cache: &Cache<T>,
+        key: &Key,
+        source: Source,
+    ) -> anyhow::Result<Option<Arc<T>>> {
+        let found = match source {
+            Source::Caches => cache.get(key),
+            Source::ApiServer => self.api.get(kind, key).await.with_context(|| format!("cannot read {kind} {key}"))?,
+        };
+        Ok(found.map(|found| found.object))
+    }
+}
+
+/// A cache that has lost its permission is empty, which must not pass for there being no such objects.
+fn all<T>(cache: &Cache<T>, namespace: Option<&str>) -> anyhow::Result<Vec<Arc<T>>> {
+    ensure!(cache.state() == State::Synced, "the watch is refused; check the updater's RBAC");
+    Ok(cache.list(namespace).into_iter().map(|listed| listed.object).collect())
+}
