@@ -1,0 +1,97 @@
+//! Disruption budgets, and the groups of a LeaderWorkerSet.
+
+use jiff::SignedDuration;
+use trimtab_core::leader_worker_set::{GROUP_INDEX_LABEL, NAME_LABEL, SIZE_ANNOTATION};
+use trimtab_e2e::{start, timed};
+
+use super::*;
+
+/// Applies a budget for the one pod of `app`, and waits until its status counts that pod.
+fn protect(t: &Test, name: &str, app: &str, min_available: u32) {
+    let spec = json!({"minAvailable": min_available, "selector": {"matchLabels": {"app": app}}});
+    t.apply(
+        json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": spec}),
+    );
+    t.wait(&format!("pdb/{name}"), |pdb| {
+        pdb["status"]["observedGeneration"] == pdb["metadata"]["generation"] && pdb["status"]["expectedPods"] == 1
+    });
+}
+
+#[test]
+fn a_refused_eviction_delays_no_other_vpa_and_is_not_retried_hot() {
+    let t = start!(kubelets);
+    // There is one token for the whole test, so the other VPA moves only if a refusal costs none.
+    let updater = updater(&t).arg("--eviction-rate-limit=0.0001").private();
+    let never_ready = json!({"tcpSocket": {"port": 1}, "periodSeconds": 3600});
+    t.apply(Workload::deployment("stuck").edit_container(|container| container["readinessProbe"] = never_ready));
+    deploy(&t, &[("web", 1)]);
+    let web = only_pod(&t, "web");
+    let is_running = |pods: &Vec<Value>| pods.iter().any(|pod| pod["status"]["phase"] == "Running");
+    eventually("the unready pod runs", || t.pods("app=stuck"), is_running);
+    protect(&t, "stuck", "stuck", 1);
+
+    autoscale(&t, "stuck", &json!({"minReplicas": 1}));
+    let event = t.wait_event("vpa/stuck", "PdbBlocked");
+    assert!(event.type_ == "Normal" && event.message.contains("unhealthyPodEvictionPolicy: AlwaysAllow"), "{event:?}");
+    let tries = eventually("the eviction is retried", || evictions(&updater, "stuck"), |tries| tries.len() >= 2);
+    assert!(tries.iter().all(|call| call.code == 429), "{tries:?}");
+    assert!(tries[1].at.duration_since(tries[0].at) >= SignedDuration::from_secs(5), "{tries:?}");
+    assert!(t.get("vpa/stuck")["metadata"]["annotations"][ROUND].is_null());
+
+    autoscale(&t, "web", &json!({}));
+    let edited = Timestamp::now();
+    set_min_replicas(&t, "web", 1);
+    timed("from minReplicas: 1 to the eviction, beside a blocked VPA", edited, PROMPT, || wait_evicted(&t, &web));
+    let failed = updater.metrics().sum("vpa_updater_failed_eviction_attempts_total", &[("reason", "PdbBlocked")]);
+    assert!(failed >= Some(2.0));
+    let logs = updater.logs();
+    assert!(
+        !logs.lines().any(|line| line.contains("stuck") && (line.contains("WARN") || line.contains("ERROR"))),
+        "{logs}"
+    );
+}
+
+#[test]
+fn a_budget_without_room_is_foreseen_and_two_budgets_are_reported() {
+    let t = start!(kubelets);
+    deploy(&t, &[("web", 1), ("twice", 1)]);
+    let web = only_pod(&t, "web");
+    protect(&t, "web", "web", 1);
+    protect(&t, "first", "twice", 0);
+    protect(&t, "second", "twice", 0);
+    let updater = updater(&t).private();
+    for name in ["web", "twice"] {
+        autoscale(&t, name, &json!({"minReplicas": 1}));
+    }
+
+    let failed = t.wait_event("vpa/twice", "EvictionFailed");
+    assert!(failed.type_ == "Warning" && failed.message.contains("more than one PodDisruptionBudget"), "{failed:?}");
+    assert!(t.wait_event(&web, "PdbBlocked").message.contains("PodDisruptionBudget web has 0 disruptions left"));
+    assert!(evictions(&updater, "web").is_empty());
+
+    t.patch("pdb/web", json!({"spec": {"minAvailable": 0}}));
+    wait_evicted(&t, &web);
+}
+
+#[test]
+fn one_group_of_a_leader_worker_set_goes_even_with_a_vpa_for_each() {
+    let t = start!(kubelets);
+    let groups = [("zero", "0"), ("one", "1")];
+    for (name, index) in groups {
+        let group = Workload::deployment(name).replicas(2).pod_annotation(SIZE_ANNOTATION, "2");
+        t.apply(group.pod_label(NAME_LABEL, "llm").pod_label(GROUP_INDEX_LABEL, index));
+    }
+    t.wait_ready(&format!("{NAME_LABEL}=llm"), 4);
+    forbid_new_pods(&t);
+
+    // Both VPAs are due when the updater starts, so their passes run side by side.
+    let install = updater(&t);
+    for (name, _) in groups {
+        autoscale(&t, name, &json!({}));
+    }
+    let updater = install.private();
+    let first = eventually("a pod is evicted", || evictions(&updater, ""), |calls| !calls.is_empty());
+    let spared = if first[0].name.starts_with("zero") { "one" } else { "zero" };
+    t.wait_event(&format!("vpa/{spared}"), "GroupDisrupted");
+    consistently("the other group stays whole", A_WHILE, || evictions(&updater, spared), Vec::is_empty);
+}

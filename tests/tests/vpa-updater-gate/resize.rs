@@ -1,0 +1,62 @@
+//! Resizes in place, and their fallback.
+
+use trimtab_e2e::{condition, start};
+
+use super::*;
+
+#[test]
+fn a_resize_restarts_nothing_and_an_infeasible_one_falls_back_through_the_gate() {
+    let t = start!(kubelets);
+    // The flag lets resizes past the closed gate, so the gate is seen to hold the fallback alone.
+    let updater = updater(&t).arg("--in-place-skip-disruption-budget").private();
+    t.apply(Workload::deployment("web").requests("10m", "16Mi").limits("100m", "32Mi"));
+    let pod = only_pod(&t, "web");
+    let status = |pod: &Value| pod["status"]["containerStatuses"][0].clone();
+    let before = status(&t.get(&pod));
+
+    autoscale(&t, "web", &json!({"updateMode": "InPlaceOrRecreate"}));
+    let wanted = json!({"requests": {"cpu": "20m", "memory": "24Mi"}, "limits": {"cpu": "200m", "memory": "48Mi"}});
+    let marked = |pod: &Value| pod["metadata"]["annotations"]["vpaInPlaceUpdated"] == "true";
+    let resized = t.wait(&pod, |pod| status(pod)["resources"] == wanted && marked(pod));
+    assert_eq!(
+        (&status(&resized)["containerID"], &status(&resized)["restartCount"]),
+        (&before["containerID"], &json!(0))
+    );
+    assert!(resized["metadata"]["annotations"]["trimtab.dev/resized-at"].is_string());
+    let read_limit = "cat /sys/fs/cgroup/memory.max 2>/dev/null || cat /sys/fs/cgroup/memory/memory.limit_in_bytes";
+    assert_eq!(t.kubectl(&["exec", &pod, "--", "sh", "-c", read_limit]).trim(), (48 << 20).to_string());
+    t.wait_event(&pod, "InPlaceResizedByVPA");
+    assert_eq!(updater.metrics().sum("vpa_updater_in_place_updated_pods_total", &[]), Some(1.0));
+
+    recommend(&t, "web", "4000", "24Mi");
+    t.wait(&pod, |pod| condition(pod, "PodResizePending")["reason"] == "Infeasible");
+    t.wait_event(&pod, "BelowMinReplicas");
+    consistently("the gate holds the fallback", A_WHILE, || evictions(&updater, ""), Vec::is_empty);
+
+    set_min_replicas(&t, "web", 1);
+    wait_evicted(&t, &pod);
+    let message = t.wait_event(&pod, "EvictedByVPA").message;
+    assert!(message.contains("fallback (ResizeInfeasible)"), "{message}");
+}
+
+#[test]
+fn a_refused_resize_is_not_repeated_and_evicts_only_if_the_mode_allows() {
+    let t = start!(kubelets);
+    let updater = updater(&t).private();
+    deploy(&t, &[("web", 1)]);
+    let pod = only_pod(&t, "web");
+    let grow = r#"{"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": "20m"}}}]}}"#;
+    let excess = || t.try_kubectl(&["patch", &pod, "--subresource=resize", "--dry-run=server", "--patch", grow]);
+    set_quota(&t, &json!({"requests.cpu": "10m"}), excess);
+
+    autoscale(&t, "web", &json!({"updateMode": "InPlace", "minReplicas": 1}));
+    let event = t.wait_event(&pod, "ResizeFailed");
+    assert!(event.type_ == "Warning" && event.message.contains("exceeded quota"), "{event:?}");
+    assert_quiet(&updater);
+    assert!(evictions(&updater, "").is_empty());
+    assert_eq!(calls(&updater, "pods/resize", "web").iter().filter(|call| call.code == 403).count(), 1);
+
+    t.patch("vpa/web", json!({"spec": {"updatePolicy": {"updateMode": "InPlaceOrRecreate"}}}));
+    wait_evicted(&t, &pod);
+    assert!(t.wait_event(&pod, "EvictedByVPA").message.contains("fallback (ResizeFailed)"));
+}
