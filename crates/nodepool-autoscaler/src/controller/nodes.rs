@@ -1,0 +1,121 @@
+//! Writes to Nodes and evictions of their pods.
+
+use super::Context;
+use super::pass::Pass;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::Instant;
+use trimtab_core::leader_worker_set::{self, Groups, Member};
+use trimtab_core::nodepool::{Cluster, Drain, Node, NodeChore, Objects, Pod, keys};
+use trimtab_core::object::Kind;
+use trimtab_runtime::{ApiError, Patch, Query};
+
+const EVICTION_RETRY: Duration = Duration::from_secs(5);
+const VOLUME_ATTACHMENT: Kind = Kind::cluster_wide("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments");
+
+impl Pass<'_> {
+    /// Takes each drain one step further.
+    pub async fn drain(&mut self, objects: &Objects) -> Result<(), ApiError> {
+        let context = self.context;
+        self.memory.refused_evictions.retain(|_, at| at.elapsed() < EVICTION_RETRY);
+        let draining = self.ledger.draining(&objects.nodes);
+        if draining.is_empty() {
+            return Ok(());
+        }
+        // All are cordoned first, or the pods of one would land on the next.
+        for node in draining.iter().filter_map(|(_, node)| *node) {
+            context.cordon(node, self.name()).await?;
+        }
+        let cluster = Cluster::new(objects, &context.settings, Timestamp::now());
+        for (machine, node) in draining {
+            let Some(node) = node else {
+                self.ledger.finish_drain(&machine, false);
+                continue;
+            };
+            let on_node = Query::all(Kind::POD).with_fields(format!("spec.nodeName={}", node.name()));
+            let pods = context.api.list::<Pod>(&on_node).await?;
+            let pods: Vec<_> = pods.into_iter().map(|pod| Arc::unwrap_or_clone(pod.object)).collect();
+            match self.ledger.drain(&machine, node, &pods, &cluster) {
+                Drain::Evict(pods) => self.evict(&pods).await?,
+                Drain::Empty => self.ledger.finish_drain(&machine, context.has_attachments(node).await?),
+                Drain::Over => {}
+            }
+        }
+        self.store().await
+    }
+
+    async fn evict(&mut self, pods: &[&Pod]) -> Result<(), ApiError> {
+        for pod in pods {
+            let (key, uid) = (pod.metadata.key(), &pod.metadata.uid);
+            if self.memory.refused_evictions.contains_key(uid) {
+                continue;
+            }
+            let refusal = match self.context.other_group_down(pod).await? {
+                Some(group) => Some(format!("group {group} of its LeaderWorkerSet is down")),
+                None => match self.context.api.evict(&key, uid).await {
+                    Err(error) if !error.is_not_found() => Some(error.to_string()),
+                    _ => None,
+                },
+            };
+            if let Some(why) = refusal {
+                tracing::info!(pool = %self.name(), pod = %key, why, "cannot evict a pod yet");
+                self.memory.refused_evictions.insert(uid.clone(), Instant::now());
+            } else {
+                tracing::info!(pool = %self.name(), pod = %key, "evicted a pod");
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Context {
+    pub(super) async fn do_chore(&self, node: &Node, chore: &NodeChore) -> Result<(), ApiError> {
+        let (key, uid) = (node.metadata.key(), &node.metadata.uid);
+        let patch = async |body| self.api.patch(&Kind::NODE, &key, Patch::merge(body).if_uid(uid)).await.map(drop);
+        let done = match chore {
+            NodeChore::Uncordon => {
+                patch(json!({"metadata": {"annotations": {keys::CORDONED_BY: null}}, "spec": {"unschedulable": null}})).await
+            }
+            NodeChore::Label(labels) => patch(json!({"metadata": {"labels": labels}})).await,
+            NodeChore::Delete => self.api.delete(&Kind::NODE, &key, uid, None).await,
+        };
+        done.or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })
+    }
+
+    /// A cordon that is already there gets no mark, so that someone else's outlasts our drain.
+    async fn cordon(&self, node: &Node, pool: &str) -> Result<(), ApiError> {
+        let key = node.metadata.key();
+        let current = self.api.get::<Node>(&Kind::NODE, &key).await?;
+        let Some(current) = current.filter(|current| !current.cordoned) else { return Ok(()) };
+        let body = json!({"metadata": {"annotations": {keys::CORDONED_BY: pool}}, "spec": {"unschedulable": true}});
+        let patch = Patch::merge(body).if_uid(&node.metadata.uid).if_version(&current.version);
+        self.api.patch(&Kind::NODE, &key, patch).await.map(drop)
+    }
+
+    /// The one-group rule. The set is read afresh, so the evictions just sent are counted.
+    async fn other_group_down(&self, pod: &Pod) -> Result<Option<String>, ApiError> {
+        let Some(set) = pod.metadata.labels.get(leader_worker_set::NAME_LABEL) else { return Ok(None) };
+        let query = Query::all(Kind::POD).within(&*pod.metadata.namespace);
+        let members = self.api.list::<trimtab_core::pod::Pod>(&query.labelled(format!("{}={set}", leader_worker_set::NAME_LABEL))).await?;
+        let own = members.iter().find(|member| member.metadata.uid == pod.metadata.uid);
+        let groups = Groups::count(members.iter().map(|member| &**member));
+        Ok(own.and_then(|own| groups.blocking(Member::of(&own.metadata)?)).map(str::to_owned))
+    }
+
+    async fn has_attachments(&self, node: &Node) -> Result<bool, ApiError> {
+        #[derive(Deserialize)]
+        struct Attachment {
+            spec: Target,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Target {
+            node_name: String,
+        }
+        let attachments = self.api.list::<Attachment>(&Query::all(VOLUME_ATTACHMENT)).await?;
+        Ok(attachments.iter().any(|attachment| attachment.spec.node_name == node.name()))
+    }
+}

@@ -1,0 +1,140 @@
+//! One pass over one pool: look, decide, store, and only then act on what is stored.
+
+use super::stored::Stored;
+use super::{Context, Memory, PACE};
+use crate::watch;
+use jiff::Timestamp;
+use std::time::Duration;
+use trimtab_core::nodepool::{Check, Cluster, Ledger, MachineState, NodePool, Objects, Reason, Stuck};
+use trimtab_core::object::{Kind, Text};
+use trimtab_runtime::{ApiError, Event};
+
+const DRAIN_POLL: Duration = Duration::from_secs(2);
+/// How long a warning that is still true is not repeated.
+const REMINDER: Duration = Duration::from_mins(30);
+
+pub(super) struct Pass<'a> {
+    pub context: &'a Context,
+    pub memory: &'a mut Memory,
+    pub stored: Stored<'a>,
+    pub ledger: Ledger,
+}
+
+impl Pass<'_> {
+    /// Returns how long the pool can be left alone.
+    pub async fn run(mut self) -> Result<Duration, ApiError> {
+        let context = self.context;
+        if context.dry_run {
+            let check = self.check(&context.measure.objects().await);
+            self.ledger.record(&check, false);
+            self.store().await?;
+            return Ok(self.until_due(&check));
+        }
+
+        let inventory = self.take_inventory().await?;
+        let objects = context.measure.objects().await;
+        self.ledger.advance(Timestamp::now());
+        self.ledger.observe(&objects.nodes);
+        let before = self.states();
+        let check = self.decide(&objects).await?;
+        self.drain(&objects).await?;
+        if let Some(inventory) = &inventory {
+            self.call_provider(inventory).await?;
+        }
+        let nodes = watch::all(&context.caches.nodes);
+        for (node, chore) in self.ledger.chores(&nodes, inventory.as_ref()) {
+            context.do_chore(node, &chore).await?;
+        }
+        let is_deleted = self.stored.pool.metadata.is_terminating();
+        if is_deleted && inventory.as_ref().is_some_and(|inventory| self.ledger.is_wound_up(inventory, &nodes)) {
+            context.release(&mut self.stored).await?;
+        }
+
+        if self.states() != before {
+            self.memory.account.list_soon();
+            return Ok(PACE);
+        }
+        let drains = before.contains(&MachineState::Draining).then_some(DRAIN_POLL);
+        Ok(self.until_due(&check).min(self.until_inventory()).min(drains.unwrap_or(Duration::MAX)))
+    }
+
+    /// Checks the pool and its disks, and stores the first step of what is decided.
+    async fn decide(&mut self, objects: &Objects) -> Result<Check, ApiError> {
+        let mut check = self.check(objects);
+        if let Some(why) = self.why_provider_is_busy(check.decision.reason == Reason::BelowThresholds).await {
+            check.hold_back(&why);
+        }
+        if self.ledger.spec().is_stateful() {
+            let cluster = Cluster::new(objects, &self.context.settings, Timestamp::now());
+            for disk in cluster.check_disks(self.ledger.pool()) {
+                if self.memory.account.may_call(&disk.machine, "modify_disk") {
+                    self.ledger.record_disk(&disk);
+                }
+            }
+        }
+        let acted = self.ledger.begin(&check, random_suffix);
+        self.ledger.record(&check, acted);
+        self.store().await?;
+        if acted {
+            self.context.metrics.began(self.name(), &check.decision);
+        }
+        self.tell_stuck_pods(&check);
+        Ok(check)
+    }
+
+    fn check(&self, objects: &Objects) -> Check {
+        let cluster = Cluster::new(objects, &self.context.settings, Timestamp::now());
+        let check = cluster.check(self.ledger.pool()).expect("a ledger holds a valid pool");
+        self.context.metrics.checked(self.name(), &check);
+        check
+    }
+
+    /// Stores the status, and then tells what it says has happened.
+    pub async fn store(&mut self) -> Result<(), ApiError> {
+        self.stored.set_status(&self.ledger.pool().status).await?;
+        for notice in self.ledger.take_notices() {
+            let (pool, prefix) = (&self.stored.pool.metadata, if self.context.dry_run { "Dry run: " } else { "" });
+            let message = format!("{prefix}{}", notice.message);
+            self.context.events.publish(if notice.warning {
+                Event::warning(&NodePool::KIND, pool, notice.reason, message).once_per(REMINDER)
+            } else {
+                Event::normal(&NodePool::KIND, pool, notice.reason, message)
+            });
+        }
+        Ok(())
+    }
+
+    fn tell_stuck_pods(&self, check: &Check) {
+        for (key, stuck) in &check.stuck_pods {
+            let why = match stuck {
+                Stuck::TooBig => "it asks for more than an empty node has",
+                Stuck::Volume => "one of its claims is missing, or its volume is out of a new node's reach",
+                Stuck::Conflict => "anti-affinity or a host port would keep it off a new node",
+                Stuck::NewNodeDidNotHelp if !self.ledger.has_new_node() => "it was not scheduled onto the last new node",
+                _ => continue,
+            };
+            if let Some(pod) = self.context.caches.pods.get(key) {
+                let message = format!("Pool {} adds no node for this pod: {why}", self.name());
+                self.context.events.publish(Event::normal(&Kind::POD, &pod.metadata, "NoScaleUp", message).once_per(REMINDER));
+            }
+        }
+    }
+
+    fn until_due(&self, check: &Check) -> Duration {
+        let deadline = check.recheck_at.map(|at| Timestamp::now().duration_until(at).try_into().unwrap_or_default());
+        self.context.check_interval.min(deadline.unwrap_or(Duration::MAX))
+    }
+
+    fn states(&self) -> Vec<MachineState> {
+        self.ledger.machines().iter().map(|machine| machine.state).collect()
+    }
+
+    pub fn name(&self) -> &Text {
+        &self.stored.pool.metadata.name
+    }
+}
+
+/// Without vowels, as in Kubernetes' own names, so that none spells a word.
+fn random_suffix() -> String {
+    (0..5).filter_map(|_| fastrand::choice(b"bcdfghjklmnpqrstvwxz2456789")).map(|byte| char::from(*byte)).collect()
+}

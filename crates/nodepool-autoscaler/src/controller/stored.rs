@@ -1,0 +1,79 @@
+//! A pool as the API server has it. Every write requires the version last seen, so no step is taken on a stale view.
+
+use super::Context;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use std::time::Duration;
+use trimtab_core::nodepool::{InvalidSpec, NodePool, Status};
+use trimtab_core::object::{Key, Text};
+use trimtab_runtime::{ApiError, Event, Patch};
+
+pub(super) struct Stored<'a> {
+    context: &'a Context,
+    pub pool: NodePool,
+    version: Text,
+}
+
+impl<'a> Stored<'a> {
+    pub async fn read(context: &'a Context, key: &Key) -> Result<Option<Self>, ApiError> {
+        let found = context.api.get::<NodePool>(&NodePool::KIND, key).await?;
+        Ok(found.map(|found| Self { context, pool: (*found.object).clone(), version: found.version }))
+    }
+
+    pub async fn set_status(&mut self, status: &Status) -> Result<(), ApiError> {
+        if *status == self.pool.status {
+            return Ok(());
+        }
+        let mut body = replacing(&json!(self.pool.status), json!(status));
+        if let Some(fields) = body.as_object_mut().filter(|_| self.context.dry_run) {
+            // A stale generation would keep the window from ever running.
+            let has_generation = self.pool.status.observed_generation.is_some();
+            fields.retain(|field, _| field == "autoscaler" || (field == "observedGeneration" && has_generation));
+        }
+        self.patch(Patch::merge(json!({"status": body})).to("status")).await?;
+        self.pool.status.clone_from(status);
+        Ok(())
+    }
+
+    pub async fn set_finalizers(&mut self, finalizers: Vec<Text>) -> Result<(), ApiError> {
+        self.patch(Patch::merge(json!({"metadata": {"finalizers": finalizers}}))).await?;
+        self.pool.metadata.finalizers = finalizers.into();
+        Ok(())
+    }
+
+    pub async fn report_invalid(&mut self, error: &InvalidSpec) -> Result<(), ApiError> {
+        self.set_status(&self.pool.status_when_invalid(error, Timestamp::now())).await?;
+        let event = Event::warning(&NodePool::KIND, &self.pool.metadata, "InvalidSpec", error.to_string());
+        self.context.events.publish(event.once_per(Duration::from_hours(1)));
+        Ok(())
+    }
+
+    async fn patch(&mut self, patch: Patch) -> Result<(), ApiError> {
+        let key = self.pool.metadata.key();
+        self.version = self.context.api.patch(&NodePool::KIND, &key, patch.if_version(&self.version)).await?.version().into();
+        Ok(())
+    }
+}
+
+/// The merge patch that leaves `new` where `old` was: all of `new`, and a null for each field that it lacks.
+fn replacing(old: &Value, mut new: Value) -> Value {
+    if let (Value::Object(old), Value::Object(new)) = (old, &mut new) {
+        for (field, old) in old {
+            let value = new.entry(field).or_insert(Value::Null);
+            *value = replacing(old, value.take());
+        }
+    }
+    new
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_clears_what_is_gone_at_any_depth() {
+        let old = json!({"backoff": {"failures": 1}, "autoscaler": {"windowSince": "then", "cpuTarget": 70}});
+        let patch = replacing(&old, json!({"size": 0, "autoscaler": {"cpuTarget": 70}}));
+        assert_eq!(patch, json!({"size": 0, "backoff": null, "autoscaler": {"windowSince": null, "cpuTarget": 70}}));
+    }
+}
