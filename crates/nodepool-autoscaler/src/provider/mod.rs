@@ -3,15 +3,54 @@
 //! A provider serves one pool and keeps no state of its own: all that it needs after a restart is on the VMs.
 //! Every call can be repeated, "already so" is success, and a VM without the pool's tags is never listed.
 
+mod aws;
+mod cluster_api;
 mod error;
+mod guarded;
+mod http;
+mod oci;
+mod redact;
 mod secret;
+mod tags;
+mod transport;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt::Write as _, sync::Arc};
 
 use async_trait::async_trait;
+use sha2::{Digest, Sha256};
+use trimtab_core::nodepool::Infrastructure;
+use trimtab_runtime::Api;
 
+pub use aws::AwsEnvironment;
 pub use error::{Error, ErrorKind, Result};
 pub use secret::{Secret, UserData};
+
+/// What it takes to reach a pool's VMs.
+#[derive(Clone, Copy)]
+pub struct Connection<'a> {
+    pub cluster: &'a str,
+    pub pool: &'a str,
+    pub infrastructure: &'a Infrastructure,
+    /// The Secret that `credentialsSecret` names.
+    pub credentials: Option<&'a Secret>,
+    /// The controller's own cluster.
+    pub api: &'a Api,
+    pub aws: &'a AwsEnvironment,
+}
+
+/// The provider that the pool names. Nothing is sent yet.
+pub async fn connect(connection: Connection<'_>) -> Result<Arc<dyn Provider>> {
+    let account = &connection.infrastructure.provider;
+    let inner: Box<dyn Provider> = match (&account.aws, &account.oci, &account.cluster_api, &account.http) {
+        (Some(aws), None, None, None) => Box::new(aws::Ec2::new(connection, aws)?),
+        (None, Some(oci), None, None) => Box::new(oci::Compute::new(connection, oci)?),
+        (None, None, Some(target), None) => Box::new(cluster_api::Deployment::new(connection, target).await?),
+        (None, None, None, Some(http)) => Box::new(http::Service::new(connection, http)?),
+        _ => return Err(ErrorKind::Invalid.because("spec.infrastructure.provider must name exactly one provider")),
+    };
+    let credentials = connection.credentials.cloned().unwrap_or_default();
+    Ok(Arc::new(guarded::Guarded { inner, credentials, stamp: connection.into() }))
+}
 
 /// The VMs of one pool. Each call ends within 30 seconds, and its error is safe to show.
 #[async_trait]
@@ -54,6 +93,10 @@ pub struct Capabilities {
     pub stop: bool,
     pub data_disks: bool,
     pub tags: bool,
+}
+
+impl Capabilities {
+    const ALL: Self = Self { stop: true, data_disks: true, tags: true };
 }
 
 /// A machine in the pool's status.
@@ -108,16 +151,18 @@ pub enum State {
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 pub struct Disk {
     pub id: String,
-    pub size_gib: i64,
+    pub size_gib: i32,
     pub iops: Option<i32>,
     pub throughput_mibps: Option<i32>,
     pub vpus_per_gb: Option<i32>,
     pub modifying: bool,
+    /// It is marked to be deleted after its VM.
+    pub discarded: bool,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct DiskChange {
-    pub size_gib: i64,
+    pub size_gib: i32,
     pub vpus_per_gb: Option<i32>,
 }
 
@@ -126,4 +171,23 @@ pub struct DiskChange {
 pub enum DiskFate {
     Retain,
     Delete,
+}
+
+impl Vm {
+    fn disk(&self) -> Result<&Disk> {
+        self.data_disk.as_ref().ok_or_else(|| ErrorKind::Invalid.because(format!("{} has no data disk", self.machine)))
+    }
+}
+
+fn hex_sha256(bytes: impl AsRef<[u8]>) -> String {
+    Sha256::digest(bytes).iter().fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+/// A field of `spec.infrastructure` that this provider cannot do without.
+fn required<'a>(field: &str, value: Option<&'a str>) -> Result<&'a str> {
+    let missing = || ErrorKind::Invalid.because(format!("spec.infrastructure.{field} is required for this provider"));
+    value.filter(|value| !value.is_empty()).ok_or_else(missing)
 }

@@ -21,6 +21,16 @@ impl Secret {
         let text = self.0.get(key).map(|value| str::from_utf8(value)).transpose();
         text.map_err(|_| ErrorKind::Invalid.because(format!("the Secret's key {key} is not UTF-8 text")))
     }
+
+    /// The value of a key that must be there, without the line end that editors and `echo` add.
+    pub(super) fn credential(&self, key: &str) -> Result<&str> {
+        let value = self.text(key)?.map(str::trim).filter(|value| !value.is_empty());
+        value.ok_or_else(|| ErrorKind::Auth.because(format!("the credentials Secret lacks the key {key}")))
+    }
+
+    pub(super) fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.values().filter_map(|value| str::from_utf8(value).ok())
+    }
 }
 
 impl<K: Into<String>, V: Into<Vec<u8>>> FromIterator<(K, V)> for Secret {

@@ -1,0 +1,252 @@
+//! Amazon EC2.
+
+mod credentials;
+mod query;
+mod xml;
+
+use async_trait::async_trait;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use trimtab_core::nodepool::{Aws, Infrastructure};
+
+pub use self::credentials::AwsEnvironment;
+use self::{
+    credentials::Identity,
+    query::{Client, Query},
+    xml::{Images, Instance, Instances, Modification, Modifications, Reservation, Volume, Volumes},
+};
+use super::{
+    Capabilities, Connection, Disk, DiskChange, DiskFate, ErrorKind, Known, Launch, Provider, Result, State, Vm,
+    required,
+    tags::{self, Stamp, Tags},
+    transport::{Transport, base_url, host_label, unreadable},
+};
+
+const DATA_DEVICE: &str = "/dev/sdf";
+const MAX_USER_DATA_BYTES: usize = 16 << 10;
+const MAX_FILTER_VALUES: usize = 200;
+
+pub struct Ec2 {
+    client: Client,
+    stamp: Stamp,
+    infrastructure: Infrastructure,
+    instance_profile: String,
+}
+
+impl Ec2 {
+    pub fn new(connection: Connection<'_>, account: &Aws) -> Result<Self> {
+        let region = host_label(&connection.infrastructure.region)?;
+        let endpoint = base_url("aws.endpoint", &account.endpoint.clone().unwrap_or_else(|| endpoint_of(region)))?;
+        let identity = Identity::new(region, connection.credentials, connection.aws)?;
+        Ok(Self {
+            client: Client { transport: Transport::new(&endpoint, None)?, endpoint, identity },
+            stamp: connection.into(),
+            infrastructure: connection.infrastructure.clone(),
+            instance_profile: account.instance_profile.clone().unwrap_or_default(),
+        })
+    }
+
+    fn describe(&self, action: &'static str) -> Query {
+        Query::new(action)
+            .filter(&format!("tag:{}", tags::POOL), [self.stamp.pool.as_str()])
+            .filter(&format!("tag:{}", tags::CLUSTER), [self.stamp.cluster.as_str()])
+    }
+
+    async fn volumes(&self, query: Query) -> Result<Vec<Volume>> {
+        let mut volumes = self.client.get_all::<Volumes>(query).await?;
+        volumes.retain(|volume| self.stamp.is_on(&volume.tags) && !matches!(&*volume.status, "deleting" | "deleted"));
+        Ok(volumes)
+    }
+
+    async fn changes_under_way(&self, volumes: &[&str]) -> Result<Vec<Modification>> {
+        let mut changes = Vec::new();
+        for volumes in volumes.chunks(MAX_FILTER_VALUES) {
+            let query = Query::new("DescribeVolumesModifications").filter("volume-id", volumes.iter().copied());
+            changes.extend(self.client.get_all::<Modifications>(query).await?);
+        }
+        changes.retain(|change| matches!(&*change.state, "modifying" | "optimizing"));
+        Ok(changes)
+    }
+
+    async fn run_instances(&self, launch: &Launch<'_>) -> Result<Query> {
+        let Infrastructure { node_type, network, data_disk, .. } = &self.infrastructure;
+        let image = required("nodeType.image", node_type.image.as_deref())?;
+        let user_data = launch.user_data.map_or("", |data| &data.0);
+        if user_data.len() > MAX_USER_DATA_BYTES {
+            let message = format!("the user data is {} bytes; EC2 takes {MAX_USER_DATA_BYTES}", user_data.len());
+            return Err(ErrorKind::Invalid.because(message));
+        }
+        let images: Images = self.client.get(&Query::new("DescribeImages").list("ImageId", [image])).await?;
+        let unknown = || ErrorKind::Invalid.because(format!("the image {image} is not available to this account"));
+        let root_device = &images.images_set.first().ok_or_else(unknown)?.root_device_name;
+
+        let tags = self.stamp.for_machine(launch.machine);
+        let query = Query::new("RunInstances")
+            .set("ImageId", image)
+            .set("InstanceType", &node_type.instance_type)
+            .set("MinCount", 1)
+            .set("MaxCount", 1)
+            .set("ClientToken", launch.token)
+            .set_unless_empty("SubnetId", network.subnet.as_deref().unwrap_or_default())
+            .list("SecurityGroupId", &network.security_groups)
+            .set_unless_empty("IamInstanceProfile.Name", &self.instance_profile)
+            .set_unless_empty("UserData", &BASE64_STANDARD.encode(user_data))
+            .set("MetadataOptions.HttpTokens", "required")
+            .set("TagSpecification.1.ResourceType", "instance")
+            .tags("TagSpecification.1.Tag", &tags)
+            .set("TagSpecification.2.ResourceType", "volume")
+            .tags("TagSpecification.2.Tag", &tags);
+        let query = with_volume(query, 1, root_device, node_type.boot_disk_gib)
+            .set("BlockDeviceMapping.1.Ebs.DeleteOnTermination", true);
+        Ok(match data_disk {
+            Some(disk) => with_volume(query, 2, DATA_DEVICE, disk.size_gib)
+                .set("BlockDeviceMapping.2.Ebs.DeleteOnTermination", false)
+                .set("BlockDeviceMapping.2.Ebs.Iops", disk.iops)
+                .set("BlockDeviceMapping.2.Ebs.Throughput", disk.throughput_mibps),
+            None => query,
+        })
+    }
+
+    /// Removes before it adds, as a resource has room for 50 tags.
+    async fn retag(&self, resource: &str, from: &Tags, to: &Tags) -> Result<()> {
+        let on = |action| Query::new(action).list("ResourceId", [resource]);
+        let gone: Vec<_> = from.keys().filter(|key| !to.contains_key(*key)).collect();
+        if !gone.is_empty() {
+            let query =
+                (1..).zip(gone).fold(on("DeleteTags"), |query, (n, key)| query.set(format!("Tag.{n}.Key"), key));
+            self.client.command(&query, &[]).await?;
+        }
+        let mut new = to.clone();
+        new.retain(|key, value| from.get(key) != Some(value));
+        if new.is_empty() { Ok(()) } else { self.client.command(&on("CreateTags").tags("Tag", &new), &[]).await }
+    }
+}
+
+#[async_trait]
+impl Provider for Ec2 {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::ALL
+    }
+
+    async fn list(&self, _: &[Known<'_>]) -> Result<Vec<Vm>> {
+        let mut instances = self.client.get_all::<Instances>(self.describe("DescribeInstances")).await?;
+        instances.retain(|instance| self.stamp.is_on(&instance.tags));
+        if instances.is_empty() {
+            return Ok(Vec::new());
+        }
+        let volumes = self.volumes(self.describe("DescribeVolumes")).await?;
+        let mut vms = instances.into_iter().map(|instance| to_vm(instance, &volumes)).collect::<Result<Vec<_>>>()?;
+        let disks: Vec<_> = vms.iter().filter_map(|vm| Some(vm.data_disk.as_ref()?.id.as_str())).collect();
+        let changes = self.changes_under_way(&disks).await?;
+        for disk in vms.iter_mut().filter_map(|vm| vm.data_disk.as_mut()) {
+            disk.modifying = changes.iter().any(|change| change.volume_id == disk.id);
+        }
+        Ok(vms)
+    }
+
+    async fn launch(&self, launch: &Launch<'_>) -> Result<Option<String>> {
+        match self.client.get::<Reservation>(&self.run_instances(launch).await?).await {
+            Ok(reservation) => Ok(reservation.instances_set.first().and_then(Instance::provider_id)),
+            // The token has made a VM already, from an earlier spec.
+            Err(failure) if failure.code == "IdempotentParameterMismatch" => {
+                let vms = self.list(&[]).await?;
+                vms.into_iter().find(|vm| vm.machine == launch.machine).map(|vm| vm.provider_id).ok_or(failure.error)
+            }
+            Err(failure) => Err(failure.error),
+        }
+    }
+
+    async fn start(&self, vm: &Vm) -> Result<()> {
+        self.client.command(&Query::new("StartInstances").list("InstanceId", [&vm.id]), &[]).await
+    }
+
+    async fn stop(&self, vm: &Vm) -> Result<()> {
+        self.client.command(&Query::new("StopInstances").list("InstanceId", [&vm.id]), &[]).await
+    }
+
+    async fn terminate(&self, vm: &Vm, fate: DiskFate) -> Result<()> {
+        let discard = fate == DiskFate::Delete;
+        if let Some(disk) = &vm.data_disk {
+            let mark = |on: bool| on.then(|| (tags::DISCARD.into(), vm.id.clone())).into_iter().collect();
+            self.retag(&disk.id, &mark(disk.discarded), &mark(discard)).await?;
+        }
+        let terminate = Query::new("TerminateInstances").list("InstanceId", [&vm.id]);
+        self.client.command(&terminate, &["InvalidInstanceID.NotFound"]).await?;
+        match &vm.data_disk {
+            Some(disk) if discard => {
+                let delete = Query::new("DeleteVolume").set("VolumeId", &disk.id);
+                self.client.command(&delete, &["VolumeInUse", "InvalidVolume.NotFound"]).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn modify_disk(&self, vm: &Vm, change: DiskChange) -> Result<()> {
+        // A volume takes four changes a day, so none is spent on a repeat.
+        let id = vm.disk()?.id.as_str();
+        let volumes = self.volumes(self.describe("DescribeVolumes").filter("volume-id", [id])).await?;
+        let volume = volumes.first().ok_or_else(|| ErrorKind::NotFound.because(format!("there is no volume {id}")))?;
+        let promised = self.changes_under_way(&[id]).await?.iter().filter_map(|change| change.target_size).max();
+        if change.size_gib <= volume.size.max(promised.unwrap_or_default()) {
+            return Ok(());
+        }
+        self.client.command(&Query::new("ModifyVolume").set("VolumeId", id).set("Size", change.size_gib), &[]).await
+    }
+
+    async fn set_tags(&self, vm: &Vm) -> Result<()> {
+        let attached = self.describe("DescribeVolumes").filter("attachment.instance-id", [vm.id.as_str()]);
+        for volume in self.volumes(attached).await? {
+            self.retag(&volume.id, &volume.tags, &self.stamp.applied_to(&volume.tags)).await?;
+        }
+        // Last, since the VM's tags say whether anything is left to do.
+        self.retag(&vm.id, &vm.tags, &self.stamp.applied_to(&vm.tags)).await
+    }
+}
+
+fn endpoint_of(region: &str) -> String {
+    let suffix = if region.starts_with("cn-") { ".cn" } else { "" };
+    format!("https://ec2.{region}.amazonaws.com{suffix}/")
+}
+
+fn with_volume(query: Query, number: u8, device: &str, size_gib: i32) -> Query {
+    let field = |name| format!("BlockDeviceMapping.{number}.{name}");
+    query
+        .set(field("DeviceName"), device)
+        .set(field("Ebs.VolumeSize"), size_gib)
+        .set(field("Ebs.VolumeType"), "gp3")
+        .set(field("Ebs.Encrypted"), true)
+}
+
+fn to_vm(instance: Instance, volumes: &[Volume]) -> Result<Vm> {
+    let is_discarded = |volume: &Volume| volume.tags.get(tags::DISCARD) == Some(&instance.id);
+    let is_data_disk = |volume: &&Volume| match volume.attachments.as_slice() {
+        [] => is_discarded(volume),
+        attachments => attachments.iter().any(|at| at.instance_id == instance.id && at.device == DATA_DEVICE),
+    };
+    let data_disk = volumes.iter().find(is_data_disk).map(|volume| Disk {
+        id: volume.id.clone(),
+        size_gib: volume.size,
+        iops: volume.iops,
+        throughput_mibps: volume.throughput,
+        discarded: is_discarded(volume),
+        ..Disk::default()
+    });
+    let state = match instance.state.name.as_str() {
+        "pending" => State::Pending,
+        "running" => State::Running,
+        "stopping" => State::Stopping,
+        "stopped" => State::Stopped,
+        "shutting-down" => State::Terminating,
+        "terminated" if data_disk.as_ref().is_some_and(|disk| disk.discarded) => State::Terminating,
+        "terminated" => State::Terminated,
+        other => return Err(unreadable(format!("{} is in the unknown state {other:?}", instance.id))),
+    };
+    Ok(Vm {
+        machine: tags::machine_of(&instance.tags, &instance.id),
+        provider_id: instance.provider_id(),
+        id: instance.id,
+        state,
+        unfinished: false,
+        data_disk,
+        tags: instance.tags,
+    })
+}
