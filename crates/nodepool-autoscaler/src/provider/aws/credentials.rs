@@ -14,7 +14,7 @@ use reqsign_aws_v4::{
 use reqsign_core::{Context, FileRead, HttpSend, ProvideCredential, Signer, StaticEnv, crypto::CryptoProvider};
 use sha2::{Digest, Sha256};
 
-use crate::provider::{Error, ErrorKind, Result, Secret, redact::redact, transport::Transport};
+use crate::provider::{Error, ErrorKind, Result, Secret, transport::Transport};
 
 /// The controller's own identity, for pools that name no Secret.
 #[derive(Clone, Default)]
@@ -87,10 +87,8 @@ impl Identity {
         request.headers.insert("x-amz-content-sha256", hash);
         let credential = self.0.credential_for(None).await.map_err(|error| no_credentials(&error))?;
         self.0.sign_with_credential(request, &credential, None).await.map_err(|error| no_credentials(&error))?;
-        Ok([credential.access_key_id, credential.secret_access_key]
-            .into_iter()
-            .chain(credential.session_token)
-            .collect())
+        let keys = [Some(credential.access_key_id), Some(credential.secret_access_key), credential.session_token];
+        Ok(keys.into_iter().flatten().filter(|key| !key.is_empty()).collect())
     }
 }
 
@@ -108,7 +106,7 @@ fn keys_in(secret: &Secret) -> Result<HashMap<String, String>> {
 fn no_credentials(error: &reqsign_core::Error) -> Error {
     let kind = if error.is_retryable() { ErrorKind::Transient } else { ErrorKind::Auth };
     let cause = std::error::Error::source(error).map(|cause| format!(": {cause}")).unwrap_or_default();
-    kind.because(redact(&format!("getting AWS credentials: {error}{cause}"), []))
+    kind.because(format!("getting AWS credentials: {error}{cause}"))
 }
 
 /// Lends the signer the cryptography, files and HTTP that this program has already.

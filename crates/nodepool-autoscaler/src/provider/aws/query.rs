@@ -12,7 +12,6 @@ use super::{
 };
 use crate::provider::{
     Error, ErrorKind, Result,
-    redact::redact,
     tags::Tags,
     transport::{Complaint, Pages, Reply, Transport, unreadable},
 };
@@ -94,7 +93,7 @@ impl Client {
         let complaint = parse::<ErrorResponse>(&reply).map(Complaint::from).unwrap_or_default();
         let mut error = reply.error(classify(&complaint.code, &reply), query.action, &complaint);
         // A complaint about a signature quotes the session token.
-        error.message = redact(&error.message, keys.iter().map(String::as_str));
+        error.message = keys.iter().fold(error.message, |message, key| message.replace(key, "[redacted]"));
         Err(Failure { code: complaint.code, error })
     }
 

@@ -1,0 +1,12 @@
+//! The four providers of the node pool autoscaler: one suite that all must pass, then what is peculiar to each.
+//!
+//! Every request goes to a [`Front`](front::Front) on loopback, with made-up keys.
+
+mod aws;
+mod clouds;
+mod cluster_api;
+mod conformance;
+mod front;
+mod http;
+mod oci;
+mod pool;
