@@ -1,0 +1,98 @@
+//! Missing metrics, a provider that refuses, a VM that never joins, a bad schedule, and a dry run.
+
+use crate::pool::{JOIN_SECRET, OWNER, Pool, TOKEN, install, shipped};
+use trimtab_e2e::{Value, condition, eventually, json, start};
+
+#[test]
+fn nothing_is_removed_without_fresh_metrics() {
+    let t = start!(kubelets);
+    let Some(pool) = Pool::new(&t) else { return };
+    t.apply(pool.manifest(&shipped(&t), "phantom", json!({"minNodes": 2, "maxNodes": 2, "scaleDownWindow": "1s"})));
+    let node = format!("node/{}", pool.wait_for_machines(&["Running"; 2])[1]);
+
+    for fault in ["absent", "stale"] {
+        pool.wait_for_reason("AtMinimum");
+        t.annotate(&node, "e2e.trimtab.dev/metrics", fault);
+        pool.wait_for_reason("MetricsUnavailable");
+        pool.edit(json!({"scaling": {"minNodes": 1}}));
+        pool.assert_calls_stay(&["launch"; 2]);
+        assert_eq!(condition(&t.get(&pool.object), "MetricsAvailable")["status"], "False");
+        pool.edit(json!({"scaling": {"minNodes": 2}}));
+        t.annotate(&node, "e2e.trimtab.dev/metrics", Value::Null);
+    }
+
+    pool.edit(json!({"scaling": {"minNodes": 1}}));
+    pool.wait_for_machines(&["Running"]);
+    pool.delete();
+}
+
+#[test]
+fn failed_launches_back_off_and_show_no_secret() {
+    let t = start!(kubelets);
+    let Some(pool) = Pool::new(&t) else { return };
+    let controller = shipped(&t);
+    let mut manifest = pool.manifest(&controller, "dud", json!({"maxNodes": 1, "joinTimeout": "3s"}));
+    manifest["spec"]["infrastructure"]["provider"]["http"]["parameters"]["refuse"] = json!("Quota");
+    t.apply(manifest);
+
+    let status = eventually("two launches are refused", || pool.status(), |status| status["backoff"]["failures"].as_i64() >= Some(2));
+    assert_eq!(status["backoff"]["reason"], "Quota");
+    let refusals = pool.cloud.changes(&pool.name);
+    assert!(refusals[1].time - refusals[0].time >= 4.0, "{refusals:?}");
+    assert!(t.wait_event(&pool.object, "ProviderError").message.contains("no machine for"));
+    let shown = format!("{status} {:?} {}", t.events(&pool.object), controller.logs());
+    assert!(!shown.contains(TOKEN) && !shown.contains(JOIN_SECRET), "{shown}");
+
+    let parameters = |parameters: Value| json!({"provider": {"http": {"parameters": parameters}}});
+    pool.edit(json!({"infrastructure": parameters(json!({"refuse": null}))}));
+    t.wait_event(&pool.object, "JoinTimeout");
+    pool.edit(json!({"scaling": {"joinTimeout": "40s"}, "infrastructure": parameters(json!({"machines": "phantom"}))}));
+    pool.wait_for_machines(&["Running"]);
+    assert_eq!((pool.cloud.vms(&pool.name).len(), &pool.status()["backoff"]), (1, &Value::Null));
+    pool.delete();
+}
+
+#[test]
+fn a_bad_schedule_is_named_and_leaves_the_power_as_it_was() {
+    let t = start!(kubelets);
+    let Some(pool) = Pool::new(&t) else { return };
+    t.apply(pool.manifest(&shipped(&t), "phantom", json!({"maxNodes": 1})));
+    pool.wait_for_machines(&["Running"]);
+    let stopped = json!({"stop": "* * * * *", "start": "0 0 30 2 *", "timeZone": "UTC"});
+    pool.edit(json!({"power": {"schedule": stopped}}));
+    pool.wait_for_machines(&["Stopped"]);
+
+    for (field, text) in [("start", "0 8 * * 5-1"), ("timeZone", "Mars/Olympus")] {
+        let mut schedule = stopped.clone();
+        schedule[field] = json!(text);
+        pool.edit(json!({"power": {"schedule": schedule}}));
+        let names_it = |pool: &Value| condition(pool, "ScheduleValid")["message"].as_str().is_some_and(|said| said.contains(field) && said.contains(text));
+        let seen = t.wait(&pool.object, names_it);
+        assert_eq!(condition(&seen, "ScheduleValid")["status"], "False");
+        assert_eq!(seen["status"]["power"]["state"], "Stopped");
+    }
+    t.wait_event(&pool.object, "InvalidSchedule");
+    assert_eq!(pool.calls(), ["launch", "stop"]);
+
+    pool.edit(json!({"power": {"pin": "Running"}, "infrastructure": {"tags": {"team": "shop"}}}));
+    pool.wait_for_machines(&["Running"]);
+    eventually("the VM gets the new tag", || pool.cloud.vms(&pool.name), |vms| vms[0]["tags"]["team"] == "shop");
+    pool.delete();
+}
+
+#[test]
+fn a_dry_run_reports_and_touches_nothing() {
+    let t = start!(kubelets);
+    let Some(pool) = Pool::new(&t) else { return };
+    let controller = install(&t, &pool.name).arg("--dry-run").private();
+    let mut manifest = pool.manifest(&controller, "phantom", json!({"maxNodes": 1}));
+    manifest["metadata"]["labels"][OWNER] = json!(pool.name);
+    t.apply(manifest);
+
+    let status = pool.wait_for_reason("BelowMinimum");
+    assert_eq!(status.as_object().unwrap().keys().collect::<Vec<_>>(), ["autoscaler"]);
+    assert!(t.wait_event(&pool.object, "ScaleUp").message.starts_with("Dry run"));
+    pool.assert_calls_stay(&[]);
+    assert_eq!(t.get(&pool.object)["metadata"]["finalizers"], Value::Null);
+    pool.delete();
+}
