@@ -1,5 +1,7 @@
 //! Flags. Their names are those of GoKubeDownscaler.
 
+#![expect(clippy::doc_markdown, reason = "these comments are the help text")]
+
 use crate::explain;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use std::str::FromStr;

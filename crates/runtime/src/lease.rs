@@ -118,7 +118,7 @@ impl Elector {
         let result = self.try_claim().await;
         match &result {
             Err(error) if !error.is_conflict() => {
-                tracing::warn!(lease = %self.key, %error, "cannot read or write the Lease")
+                tracing::warn!(lease = %self.key, %error, "cannot read or write the Lease");
             }
             _ => {}
         }

@@ -57,9 +57,9 @@ fn a_standby_takes_over_and_the_old_leader_stands_down() {
     assert_ne!(second, first);
 
     downscaler.signal(&first, "CONT");
-    let exit = |pod: &Value| pod["status"]["containerStatuses"][0]["lastState"]["terminated"]["exitCode"].clone();
-    assert_eq!(exit(&home.wait(&format!("pod/{first}"), |pod| !exit(pod).is_null())), 1);
-    assert!(downscaler.logs().contains("the Lease"));
+    home.wait(&format!("pod/{first}"), |pod| pod["status"]["containerStatuses"][0]["restartCount"].as_u64() > Some(0));
+    downscaler.start();
+    assert!(!leading(&first), "the old leader has ended, and came back as a standby");
 
     downscaler.scale(1);
     downscaler.leader();

@@ -120,7 +120,7 @@ pub(super) fn wake(workload: &Workload, state: Option<&State>) -> Option<Change>
         (Field::NodeSelector(keys), _) => keys.iter().for_each(|key| edit.node_selector(key, None)),
         (_, None) => return None,
         (&Field::Count { name, value, max, .. }, Some(&State::Count(saved))) => {
-            edit.spec(name, value, saved.min(max).max(value.unwrap_or(0)))
+            edit.spec(name, value, saved.min(max).max(value.unwrap_or(0)));
         }
         (&Field::Suspend { suspended, .. }, Some(State::Suspended(false))) => edit.spec("suspend", suspended, false),
         (Field::Budget(Some((name, value))), Some(State::Budget(saved))) => edit.spec(name, json!(value), json!(saved)),
@@ -131,7 +131,7 @@ pub(super) fn wake(workload: &Workload, state: Option<&State>) -> Option<Change>
             edit.spec("type", &**value, *saved);
         }
         (Field::Class { name, value, .. }, Some(State::Class(saved))) => {
-            edit.spec(name, value.as_deref(), saved.as_str())
+            edit.spec(name, value.as_deref(), saved.as_str());
         }
         _ => {}
     }
@@ -150,7 +150,7 @@ impl Workload {
             Field::Count { name, value, .. } => *value = spec[*name].as_i64().or(*value),
             Field::Suspend { suspended, .. } => *suspended = spec["suspend"].as_bool().unwrap_or(*suspended),
             Field::Budget(Some((name, value))) => {
-                *value = IntOrString::deserialize(&spec[*name]).unwrap_or(value.clone())
+                *value = IntOrString::deserialize(&spec[*name]).unwrap_or(value.clone());
             }
             _ => {}
         }

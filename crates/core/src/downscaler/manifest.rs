@@ -4,8 +4,7 @@ use crate::object::{IntOrString, Meta, Text};
 use crate::pod::Amounts;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
-use std::collections::BTreeMap;
+use serde_json::{Map, Value};
 
 /// An object as the API serves it. Decode one, then pass it to [`Workload::new`](super::Workload::new).
 #[derive(Debug, Default, Deserialize)]
@@ -76,7 +75,7 @@ pub(super) struct Template {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct PodSpec {
-    pub node_selector: Option<BTreeMap<String, IgnoredAny>>,
+    pub node_selector: Option<Map<String, Value>>,
     pub containers: Option<Vec<Container>>,
 }
 

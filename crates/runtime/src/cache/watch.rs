@@ -18,6 +18,10 @@ const WHILE_UNAVAILABLE: Backoff = Backoff { first: Duration::from_secs(1), long
 /// A watch that has had no failure for this long starts its back-off anew.
 const CALM: Duration = Duration::from_secs(60);
 
+/// An API server that has just started forbids everything until it has read the roles. A cache that has synced
+/// keeps its objects through this many such answers in a row, which takes 6 s or more.
+const DOUBTED_REFUSALS: u32 = 6;
+
 type OnChange<'a, T> = &'a (dyn Fn(&Change<T>) + Sync);
 
 /// Runs for ever. `on_change` is called with no lock held, once the cache shows the change.
@@ -32,7 +36,7 @@ pub(crate) async fn watch<W: DeserializeOwned, T: PartialEq>(
     let feeds =
         cache.0.parts.iter().map(|part| Feed { cache: &cache, part, decode: &decode, incoming: Rows::default() });
     future::join_all(feeds.map(|feed| keep_fed(&api, feed, &on_change))).await;
-    future::pending().await
+    future::pending::<()>().await;
 }
 
 async fn keep_fed<T: PartialEq>(api: &Api, mut feed: Feed<'_, T>, on_change: OnChange<'_, T>) {
@@ -68,7 +72,7 @@ async fn follow<T: PartialEq>(api: &Api, feed: &mut Feed<'_, T>, on_change: OnCh
         ..watcher::Config::default()
     };
     let mut events = watcher::watcher(api.watchable(query), config).boxed();
-    let (mut listing, mut failures, mut last_failure) = (true, 0, Instant::now());
+    let (mut listing, mut failures, mut refusals, mut last_failure) = (true, 0, 0, Instant::now());
     loop {
         // kube limits the time of a watch, but not that of a list.
         let event =
@@ -86,8 +90,10 @@ async fn follow<T: PartialEq>(api: &Api, feed: &mut Feed<'_, T>, on_change: OnCh
             }
             Err(error) => api_error(error),
         };
+        refusals = if error.is_forbidden() && last_failure.elapsed() < REQUEST_TIME { refusals + 1 } else { 0 };
+        let doubted = *lock(&feed.part.state) == State::Synced && refusals < DOUBTED_REFUSALS;
         match error.code() {
-            Some(403) => return Some(State::Forbidden),
+            Some(403) if !doubted => return Some(State::Forbidden),
             Some(404) => return Some(State::Missing),
             Some(410) => tracing::debug!("listing {query} again: {error}"),
             _ => tracing::warn!("cannot watch {query}: {error}"),
@@ -113,7 +119,7 @@ fn report(query: &Query, state: State) {
     match (state, optional) {
         (State::Missing, true) => tracing::info!("{kind} ({}) is not installed; going on without it", kind.api_version),
         (State::Missing, false) => {
-            tracing::warn!("{kind} ({}) is not installed; waiting for its CRD", kind.api_version)
+            tracing::warn!("{kind} ({}) is not installed; waiting for its CRD", kind.api_version);
         }
         (_, true) => tracing::warn!("RBAC forbids listing or watching {query}; going on without them"),
         (_, false) => tracing::warn!("RBAC forbids listing or watching {query}; waiting for the permission"),
@@ -126,5 +132,43 @@ fn api_error(error: watcher::Error) -> ApiError {
         InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),
         WatchError(status) => ApiError::Status(status),
         NoResourceVersion => crate::api::DecodeError(error.to_string()).into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Metrics;
+    use axum::extract::RawQuery;
+    use axum::http::StatusCode;
+    use serde_json::{Value, json};
+    use std::sync::Arc;
+    use tokio::sync::mpsc;
+    use trimtab_core::object::Kind;
+
+    /// A real API server cannot be made to answer so on cue.
+    #[tokio::test]
+    async fn a_passing_refusal_empties_no_cache() {
+        let pod = |name| json!({"metadata": {"namespace": "shop", "name": name, "resourceVersion": "1"}});
+        let list =
+            json!({"apiVersion": "v1", "kind": "PodList", "metadata": {"resourceVersion": "1"}, "items": [pod("old")]});
+        let added = format!("{{\"type\":\"ADDED\",\"object\":{}}}\n", pod("new"));
+        let watches = Arc::new(Mutex::new(vec![(StatusCode::OK, added), (StatusCode::FORBIDDEN, String::new())]));
+        let answer = async move |RawQuery(query): RawQuery| match query {
+            Some(query) if query.contains("watch=true") => lock(&watches).pop().unwrap_or_default(),
+            _ => (StatusCode::OK, list.to_string()),
+        };
+        let socket = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let config = kube::Config::new(format!("http://{}", socket.local_addr().unwrap()).parse().unwrap());
+        tokio::spawn(axum::serve(socket, axum::Router::new().fallback(answer)).into_future());
+        rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+
+        let (sender, mut changes) = mpsc::unbounded_channel();
+        let note = move |change: &Change<Value>| drop(sender.send((change.key.to_string(), change.new.is_some())));
+        let api = Api::new(config, "test", &Metrics::default()).unwrap();
+        tokio::spawn(watch(api, Cache::new(Query::all(Kind::POD)), Some, note));
+        for expected in ["shop/old", "shop/new"] {
+            assert_eq!(changes.recv().await, Some((expected.to_owned(), true)));
+        }
     }
 }

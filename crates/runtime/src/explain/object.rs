@@ -22,10 +22,20 @@ impl Object {
         if object.0.get("metadata").is_some_and(|metadata| !metadata.is_object()) {
             bail!("{object}: metadata is not a map");
         }
+        if object.0.pointer("/metadata/namespace").is_some_and(|namespace| !namespace.is_string()) {
+            bail!("{object}: metadata.namespace is not text; put it in quotes");
+        }
         for field in ["kind", "apiVersion"] {
             if object.text(&[field]).is_empty() {
                 bail!("{object} has no {field}");
             }
+        }
+        // The API would refuse it. Here it would silently part a workload from its Namespace and policies.
+        let (namespace, is_one) =
+            if object.is(&Kind::NAMESPACE) { (object.name(), true) } else { (object.namespace(), false) };
+        let is_allowed = |c: u8| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-';
+        if (is_one && namespace.is_empty()) || !namespace.bytes().all(is_allowed) {
+            bail!("{object}: {namespace:?} is not the name of a namespace, which has lower-case letters, digits and -");
         }
         Ok(object)
     }
@@ -109,5 +119,26 @@ fn tidy(value: &mut Value) {
             }
         }
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn a_namespace_that_the_api_would_refuse_is_refused() {
+        let read = |kind, metadata| Object::written(json!({"apiVersion": "v1", "kind": kind, "metadata": metadata}));
+        assert!(read("Pod", json!({"name": "web.1", "namespace": "shop-2"})).is_ok());
+        for (kind, metadata, cause) in [
+            ("Namespace", json!({"name": "Shop"}), "\"Shop\" is not the name of a namespace"),
+            ("Namespace", json!({}), "\"\" is not the name of a namespace"),
+            ("Pod", json!({"namespace": "shop."}), "\"shop.\" is not the name of a namespace"),
+            ("Pod", json!({"namespace": 2026}), "put it in quotes"),
+        ] {
+            let error = read(kind, metadata).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
     }
 }

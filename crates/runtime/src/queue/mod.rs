@@ -95,7 +95,7 @@ impl<K: Clone + Display + Ord> Queue<K> {
                 let mut agenda = lock(&self.0.agenda);
                 let quiet = agenda.advance(Timestamp::now(), Instant::now());
                 let free = workers.concurrency.saturating_sub(running.len());
-                running.extend(std::iter::from_fn(|| agenda.start_next()).take(free).map(|key| work_on(key)));
+                running.extend(std::iter::from_fn(|| agenda.start_next()).take(free).map(&work_on));
                 let mut moved_at = lock(&self.0.moved_at);
                 *moved_at = if agenda.is_idle() { None } else { moved_at.or(Some(Instant::now())) };
                 quiet
