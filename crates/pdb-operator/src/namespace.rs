@@ -57,7 +57,7 @@ impl Controller {
         progress: &mut Progress<'a>,
     ) -> Vec<Key> {
         let (mut steps, mut written) = (steps.peekable(), Vec::new());
-        while steps.peek().is_some() && !progress.is_full() {
+        while steps.peek().is_some() && !progress.must_stop() {
             let batch: Vec<_> = steps.by_ref().take(WRITES_AT_ONCE).collect();
             let results = join_all(batch.iter().map(|(decision, write)| self.send(view, decision, write))).await;
             for ((decision, write), result) in batch.iter().zip(results) {
@@ -92,7 +92,8 @@ impl Controller {
     async fn release_workloads<'a>(&'a self, view: &View, progress: &mut Progress<'a>) {
         for (kind, workload) in &view.workloads {
             let (meta, version) = (&workload.metadata, &workload.version);
-            if meta.finalizers.iter().any(|finalizer| &**finalizer == keys::WORKLOAD_FINALIZER) && !progress.is_full() {
+            if meta.finalizers.iter().any(|finalizer| &**finalizer == keys::WORKLOAD_FINALIZER) && !progress.must_stop()
+            {
                 let result = self.remove_finalizer(&kind.kind(), meta, version, keys::WORKLOAD_FINALIZER).await;
                 progress.record(self.cluster.workloads_of(*kind), meta.key(), Some(version.clone()), result);
             }

@@ -33,7 +33,7 @@ impl Controller {
             let mut status = tally.status(policy, now);
             status.workload_count = status.workload_count.filter(|_| crd.keeps_workload_count);
             let held = meta.finalizers.iter().any(|finalizer| &**finalizer == keys::POLICY_FINALIZER);
-            if !held && (meta.is_terminating() || status == policy.status) || progress.is_full() {
+            if !held && (meta.is_terminating() || status == policy.status) || progress.must_stop() {
                 continue;
             }
             let result = if held {

@@ -40,11 +40,11 @@ impl<'a> Progress<'a> {
         None
     }
 
-    /// Whether enough was written for one pass.
-    pub fn is_full(&mut self) -> bool {
+    /// Whether this pass should write no more: it has written enough, or the API server does not answer.
+    pub fn must_stop(&mut self) -> bool {
         let full = self.echoes.len() >= WRITES_PER_PASS;
         self.unfinished |= full;
-        full
+        full || self.failure.as_ref().is_some_and(|failure| failure.code().is_none())
     }
 
     /// Waits until the caches show the writes, so that the next decision counts them.

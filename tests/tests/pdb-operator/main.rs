@@ -1,0 +1,9 @@
+//! pdb-operator on a real cluster, under its shipped RBAC.
+
+mod budgets;
+mod certificates;
+mod fixtures;
+mod guard;
+mod policies;
+mod sets;
+mod takeover;
