@@ -19,8 +19,13 @@ pub async fn update(api: &Api, decision: &Decision, version: &str) -> Outcome {
     };
     let Err(error) = answer else { return Outcome::Done };
     let outcome = outcome_of(decision.action, &error);
-    if outcome == Outcome::Unknown {
-        tracing::warn!(pod = %pod.key(), action = decision.action.as_str(), %error, "no answer; counting it as done");
+    // These two may never show in an Event.
+    match outcome {
+        Outcome::Unknown => {
+            tracing::warn!(pod = %pod.key(), action = decision.action.as_str(), %error, "no answer; counting it as done");
+        }
+        Outcome::Refused { .. } => tracing::info!(pod = %pod.key(), %error, "the resize was refused"),
+        _ => {}
     }
     outcome
 }

@@ -24,6 +24,27 @@ fn the_examples_are_valid() {
 }
 
 #[test]
+fn a_standby_is_healthy_and_takes_over() {
+    let t = start!(kubelets);
+    let updater = updater(&t).arg("--leader-elect").replicas(2).private();
+    deploy(&t, &[("web", 1)]);
+    let (pod, leader) = (only_pod(&t, "web"), updater.leader());
+    let standby = updater.pods().into_iter().find(|pod| *pod != leader).unwrap();
+    let path = format!("/api/v1/namespaces/{}/pods/{standby}:8943/proxy/health-check", updater.namespace().name());
+    assert_eq!(t.kubectl(&["get", "--raw", &path]).trim(), "OK");
+
+    autoscale(&t, "web", &json!({}));
+    t.wait_event("vpa/web", "BelowMinReplicas");
+    assert_eq!(updater.metrics_of(&standby).sum("vpa_updater_skipped_pods", &[]), None);
+
+    updater.namespace().delete(&format!("pod/{leader}"));
+    updater.namespace().wait_gone(&format!("pod/{leader}"));
+    set_min_replicas(&t, "web", 1);
+    wait_evicted(&t, &pod);
+    assert_ne!(updater.leader(), leader);
+}
+
+#[test]
 fn uninstalling_leaves_nothing_behind() {
     let t = start!(kubelets);
     let updater = updater(&t).arg("--leader-elect").shipped();

@@ -7,6 +7,7 @@ mod budgets;
 mod faults;
 mod gate;
 mod install;
+mod kinds;
 mod pacing;
 mod resize;
 mod without_crd;
