@@ -2,6 +2,8 @@
 //!
 //! Every request goes to a [`Front`](front::Front) on loopback, with made-up keys.
 
+#![cfg(test)]
+
 mod aws;
 mod clouds;
 mod cluster_api;
