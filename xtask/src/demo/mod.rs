@@ -1,6 +1,7 @@
 //! `cargo xtask demo`: a scene for each controller, on a real cluster.
 
 mod downscaler;
+mod nodepool_autoscaler;
 mod pdb_operator;
 mod resource_canary;
 mod stage;
@@ -33,6 +34,7 @@ const SCENES: &[Scene] = &[
         play: vpa_updater_gate::play,
     },
     Scene { controller: "resource-canary", crds: &[], play: resource_canary::play },
+    Scene { controller: "nodepool-autoscaler", crds: &[], play: nodepool_autoscaler::play },
 ];
 
 #[derive(clap::Args)]

@@ -1,1 +1,187 @@
-//! x
+//! The rules, on objects written as users would write them.
+
+mod disks;
+mod lifecycle;
+mod pending;
+mod power;
+mod scaling;
+
+use super::*;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+/// Seconds from the instant at which a test begins, a Wednesday noon.
+fn at(seconds: i64) -> Timestamp {
+    "2026-03-11T12:00:00Z".parse::<Timestamp>().unwrap() + SignedDuration::from_secs(seconds)
+}
+
+/// Applies a JSON merge patch.
+fn merge(mut base: Value, patch: Value) -> Value {
+    let Value::Object(fields) = patch else { return patch };
+    for (field, value) in fields {
+        base[&field] = merge(base[&field].take(), value);
+    }
+    base.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    base
+}
+
+fn decode<T: DeserializeOwned>(values: &[Value]) -> Vec<T> {
+    values.iter().map(|value| serde_json::from_value(value.clone()).unwrap()).collect()
+}
+
+/// A cluster whose first pool is called `apps`. Each node offers 1 CPU and 1000Mi.
+#[derive(Clone, Default)]
+struct World {
+    pools: Vec<Value>,
+    nodes: Vec<Value>,
+    pods: Vec<Value>,
+    samples: Vec<Value>,
+    budgets: Vec<Value>,
+    claims: Vec<Value>,
+    volumes: Vec<Value>,
+    settings: Settings,
+}
+
+impl World {
+    /// A pool whose scale-down window has passed, with idle managed nodes of these names.
+    fn new(nodes: &[&str]) -> Self {
+        let pool = json!({
+            "metadata": {"name": "apps", "generation": 1},
+            "spec": {
+                "scaling": {"maxNodes": 5},
+                "infrastructure": {"nodeType": {"instanceType": "m"}, "provider": {"http": {"url": "http://127.0.0.1"}}},
+            },
+            "status": {"machines": [], "autoscaler": {"lastCheckTime": at(-30), "windowSince": at(-600)}},
+        });
+        nodes.iter().fold(Self { pools: vec![pool], ..Self::default() }, |world, name| {
+            world.machine(name, json!({})).node(name, json!({})).usage(name, 10, 10)
+        })
+    }
+
+    fn pool(mut self, patch: Value) -> Self {
+        self.pools[0] = merge(self.pools[0].take(), patch);
+        self
+    }
+
+    fn spec(self, patch: Value) -> Self {
+        self.pool(Value::from_iter([("spec", patch)]))
+    }
+
+    /// Adds or patches the machine `apps-<node>`.
+    fn machine(mut self, node: &str, patch: Value) -> Self {
+        let name = format!("apps-{node}");
+        let new = json!({"name": name, "id": node, "providerID": format!("vm://{node}"), "node": node, "state": "Running", "since": at(-9000)});
+        upsert(self.pools[0]["status"]["machines"].as_array_mut().unwrap(), "/name", new, patch);
+        self
+    }
+
+    fn node(mut self, name: &str, patch: Value) -> Self {
+        let new = json!({
+            "metadata": {"name": name, "labels": {keys::POOL_LABEL: "apps", keys::HOSTNAME: name, "zone": "a"}},
+            "spec": {"providerID": format!("vm://{name}")},
+            "status": {
+                "allocatable": {"cpu": 1, "memory": "1000Mi", "pods": 10},
+                "conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": at(-5)}],
+            },
+        });
+        upsert(&mut self.nodes, "/metadata/name", new, patch);
+        self
+    }
+
+    /// In percent.
+    fn usage(mut self, node: &str, cpu: i32, memory: i32) -> Self {
+        let usage = json!({"cpu": format!("{}m", cpu * 10), "memory": format!("{}Mi", memory * 10)});
+        self.samples.push(json!({"metadata": {"name": node}, "timestamp": at(-5), "usage": usage}));
+        self
+    }
+
+    /// A replica that asks for `cpu`. Without a node, it has been unschedulable for five minutes.
+    fn pod(mut self, name: &str, node: Option<&str>, cpu: &str, patch: Value) -> Self {
+        let rejected = json!([{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]);
+        let pod = json!({
+            "metadata": {
+                "name": name, "namespace": "shop", "creationTimestamp": at(-300), "labels": {"app": "web"},
+                "ownerReferences": [{"kind": "ReplicaSet", "controller": true}],
+            },
+            "spec": {"nodeName": node, "containers": [{"resources": {"requests": {"cpu": cpu}}}]},
+            "status": match node {
+                Some(_) => json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}),
+                None => json!({"phase": "Pending", "conditions": rejected}),
+            },
+        });
+        self.pods.push(merge(pod, patch));
+        self
+    }
+
+    fn objects(&self) -> Objects {
+        let mut samples = Samples::default();
+        decode(&self.samples).into_iter().for_each(|sample| samples.insert(sample));
+        Objects {
+            pools: decode(&self.pools),
+            nodes: decode(&self.nodes),
+            pods: decode(&self.pods),
+            budgets: decode(&self.budgets),
+            claims: decode(&self.claims),
+            volumes: decode(&self.volumes),
+            storage_classes: decode(&[json!({"metadata": {"name": "fast"}, "allowVolumeExpansion": true})]),
+            samples: Arc::new(samples),
+        }
+    }
+
+    fn check_pool(&self, index: usize) -> Check {
+        let objects = self.objects();
+        Cluster::new(&objects, &self.settings, at(0)).check(&objects.pools[index]).unwrap()
+    }
+
+    fn check(&self) -> Check {
+        self.check_pool(0)
+    }
+
+    /// The action and the reason, then the Nodes that they are about.
+    fn verdict(&self) -> String {
+        let Decision { action, reason, node, nodes, .. } = self.check().decision;
+        let words = [action.to_string(), reason.to_string()].into_iter().chain(node).chain(nodes.into_iter().flatten());
+        words.collect::<Vec<_>>().join(" ")
+    }
+
+    fn ledger(&self) -> Ledger {
+        Ledger::open(decode(&self.pools).remove(0), &self.settings, at(0)).unwrap()
+    }
+
+    /// The ledger after one check has been entered.
+    fn decided(&self) -> Ledger {
+        let (mut ledger, check) = (self.ledger(), self.check());
+        let acted = ledger.begin(&check, || "new".to_owned());
+        ledger.record(&check, acted);
+        ledger
+    }
+}
+
+fn upsert(items: &mut Vec<Value>, key: &str, new: Value, patch: Value) {
+    let old = items.iter().position(|item| item.pointer(key) == new.pointer(key)).map(|index| items.remove(index));
+    items.push(merge(old.unwrap_or(new), patch));
+}
+
+fn annotated(key: &str, value: &str) -> Value {
+    json!({"metadata": {"annotations": {key: value}}})
+}
+
+fn repelling(topology_key: &str) -> Value {
+    let term = json!({"topologyKey": topology_key, "labelSelector": {"matchLabels": {"app": "web"}}});
+    json!({"spec": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}})
+}
+
+fn volume_on(node: &str) -> Value {
+    let term = json!({"matchExpressions": [{"key": keys::HOSTNAME, "operator": "In", "values": [node]}]});
+    json!({"metadata": {"name": "pv"}, "spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}, "status": {"phase": "Bound"}})
+}
+
+/// Each machine's state, and who stopped it.
+fn states(ledger: &Ledger) -> Vec<String> {
+    let state = |machine: &Machine| match machine.stopped_by {
+        Some(by) => format!("{:?} by {by:?}", machine.state),
+        None => format!("{:?}", machine.state),
+    };
+    ledger.machines().iter().map(state).collect()
+}

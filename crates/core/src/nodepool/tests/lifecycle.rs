@@ -1,0 +1,142 @@
+use super::*;
+
+fn vm(node: &str, state: VmState) -> Vm {
+    Vm { machine: format!("apps-{node}"), id: node.into(), provider_id: Some(format!("vm://{node}")), state, ..Vm::default() }
+}
+
+fn operations(ledger: &Ledger, inventory: &Inventory) -> Vec<&'static str> {
+    ledger.calls(inventory).iter().map(Call::operation).collect()
+}
+
+#[test]
+fn a_launch_is_repeated_until_its_vm_is_listed() {
+    let mut ledger = World::new(&[]).decided();
+    let inventory = ledger.take_inventory(&[], &[]);
+    assert_eq!(ledger.calls(&inventory), [Call::Launch("apps-new".into())]);
+    let inventory = ledger.take_inventory(&[vm("new", VmState::Pending)], &[]);
+    assert_eq!(ledger.calls(&inventory), []);
+    assert_eq!(launch_token("a", "b"), "c14cddc033f64b9dea80ea675cf280a015e672516090a5626781153dc68fea11");
+}
+
+#[test]
+fn refusals_back_off_until_the_infrastructure_is_edited() {
+    let mut ledger = World::new(&[]).ledger();
+    let pauses = (0..7).map(|_| {
+        ledger.begin(&World::new(&[]).check(), || "new".into());
+        ledger.refused(&Call::Launch("apps-new".into()), "Quota", "no more");
+        assert_eq!(ledger.machines(), []);
+        ledger.pool().status.backoff.as_ref().unwrap().until.unwrap().duration_since(at(0)).as_mins()
+    });
+    assert_eq!(pauses.collect::<Vec<_>>(), [1, 2, 4, 8, 16, 30, 30]);
+    let world = World::new(&[]).pool(json!({"status": ledger.pool().status}));
+    assert_eq!(world.verdict(), "noChange Backoff");
+    assert!(world.ledger().pool().status.backoff.is_some());
+    assert!(world.spec(json!({"infrastructure": {"tags": {"a": "b"}}})).ledger().pool().status.backoff.is_none());
+}
+
+#[test]
+fn a_tagged_vm_is_adopted_and_of_two_the_one_that_has_not_joined_goes() {
+    let world = World::new(&[]).node("twin", json!({}));
+    let twin = Vm { machine: "apps-a".into(), ..vm("twin", VmState::Running) };
+    let listed = [vm("a", VmState::Running), twin, vm("b", VmState::Stopped), vm("c", VmState::Terminated)];
+    let mut ledger = world.ledger();
+    let inventory = ledger.take_inventory(&listed, &world.objects().nodes);
+    assert_eq!(states(&ledger), ["Launching", "Stopped by ScaleDown"]);
+    assert_eq!(ledger.calls(&inventory), [Call::Terminate { vm: listed[0].clone(), with_disk: false }]);
+}
+
+#[test]
+fn a_missing_vm_is_given_five_minutes_and_a_live_node_is_never_deleted() {
+    for (conditions, deletes_node) in [(json!([]), true), (json!([{"type": "Ready", "status": "True"}]), false)] {
+        let world = World::new(&["a"]).node("a", json!({"status": {"conditions": conditions}}));
+        let mut ledger = world.ledger();
+        let gone = [0, 299, 300].map(|seconds| {
+            ledger.advance(at(seconds));
+            ledger.take_inventory(&[], &world.objects().nodes).gone.pop().map(|(_, node)| node.is_some())
+        });
+        assert_eq!(gone, [None, None, Some(deletes_node)]);
+    }
+}
+
+#[test]
+fn outside_changes_are_followed() {
+    let world = World::new(&["a"]);
+    let (mut ledger, nodes) = (world.ledger(), world.objects().nodes);
+    let inventory = ledger.take_inventory(&[vm("a", VmState::Stopped)], &nodes);
+    assert_eq!(states(&ledger), ["Stopped by ScaleDown"]);
+    assert_eq!(ledger.chores(&nodes, None), []);
+    assert_eq!(ledger.chores(&nodes, Some(&inventory)), [(&*nodes[0], NodeChore::Delete)]);
+
+    let mut ledger = world.ledger();
+    ledger.observe(&[]);
+    assert_eq!(states(&ledger), ["Starting"]);
+    let inventory = ledger.take_inventory(&[vm("a", VmState::Stopped)], &[]);
+    assert_eq!((states(&ledger), ledger.calls(&inventory)), (vec!["Stopped by ScaleDown".to_owned()], vec![]));
+}
+
+#[test]
+fn only_our_own_cordon_is_taken_off() {
+    let cordon = || json!({"spec": {"unschedulable": true}});
+    let world = World::new(&["a", "b"]).node("a", merge(cordon(), annotated(keys::CORDONED_BY, "apps"))).node("b", cordon());
+    let nodes = world.objects().nodes;
+    assert_eq!(world.ledger().chores(&nodes, None), [(&*nodes[0], NodeChore::Uncordon)]);
+}
+
+#[test]
+fn a_scale_down_ends_if_a_protected_pod_has_landed() {
+    let drain = |by, world: World| {
+        let world = world.machine("a", json!({"state": "Draining", "stoppedBy": by, "since": at(0)}));
+        let (mut ledger, objects, pods) = (world.ledger(), world.objects(), decode::<Pod>(&world.pods));
+        let step = ledger.drain("apps-a", &objects.nodes[0], &pods, &Cluster::new(&objects, &world.settings, at(0)));
+        (if let Drain::Evict(pods) = step { Some(pods.len()) } else { None }, ledger.machines()[0].state)
+    };
+    let protected = || World::new(&["a"]).pod("p", Some("a"), "0", annotated("trimtab.dev/do-not-evict", "true"));
+    assert_eq!(drain("ScaleDown", protected()), (None, MachineState::Running));
+    assert_eq!(drain("User", protected()), (Some(1), MachineState::Draining));
+
+    let evicted = || World::new(&["a"]).pod("p", Some("a"), "0", json!({"metadata": {"deletionTimestamp": at(0)}}));
+    assert_eq!(drain("ScaleDown", evicted()).0, Some(0));
+    assert_eq!(drain("ScaleDown", evicted().node("a", json!({"status": {"conditions": []}}))).0, None);
+}
+
+#[test]
+fn volumes_get_a_minute_to_detach_and_a_refusal_puts_the_node_back() {
+    let world = World::new(&["a", "b"]);
+    let mut ledger = world.decided();
+    let seen = [0, 59, 60].map(|seconds| {
+        ledger.advance(at(seconds));
+        ledger.finish_drain("apps-a", true);
+        ledger.machines()[0].state
+    });
+    assert_eq!(seen, [MachineState::Draining, MachineState::Draining, MachineState::Terminating]);
+    let inventory = ledger.take_inventory(&[vm("a", VmState::Running)], &world.objects().nodes);
+    ledger.refused(&ledger.calls(&inventory)[0], "Invalid", "termination protection");
+    assert_eq!((ledger.machines()[0].state, ledger.machines()[0].skip_until), (MachineState::Running, Some(at(1860))));
+}
+
+#[test]
+fn only_the_disk_of_a_vm_that_is_known_never_to_have_joined_is_deleted() {
+    for never_joined in [true, false] {
+        let machine = json!({"state": "Launching", "neverJoined": never_joined, "dataDisk": {"id": "disk", "sizeGiB": 9}});
+        let mut ledger = World::new(&[]).machine("a", machine).decided();
+        let inventory = ledger.take_inventory(&[vm("a", VmState::Running)], &[]);
+        assert_eq!(ledger.calls(&inventory), [Call::Terminate { vm: vm("a", VmState::Running), with_disk: never_joined }]);
+        ledger.forget("apps-a");
+        assert_eq!(ledger.pool().status.retained_disks.is_empty(), never_joined);
+    }
+}
+
+#[test]
+fn cluster_api_stops_by_deleting_and_starts_under_a_new_name() {
+    let provider = json!({"http": null, "clusterAPI": {"namespace": "n", "machineDeployment": "d"}});
+    let world = World::new(&[]).spec(json!({"infrastructure": {"provider": provider}}));
+    let mut ledger = world.clone().machine("a", json!({"state": "Stopping", "stoppedBy": "Power"})).ledger();
+    let inventory = ledger.take_inventory(&[vm("a", VmState::Running)], &[]);
+    assert_eq!(operations(&ledger, &inventory), ["terminate"]);
+    ledger.forget("apps-a");
+    ledger.advance(at(9000));
+    assert!(ledger.take_inventory(&[], &[]).gone.is_empty() && !ledger.is_between_states());
+
+    let started = world.pool(json!({"status": ledger.pool().status})).decided();
+    assert_eq!((&*started.machines()[0].name, states(&started)), ("apps-new", vec!["Launching".to_owned()]));
+}
