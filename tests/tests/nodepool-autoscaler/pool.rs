@@ -25,7 +25,7 @@ pub fn install(t: &Test, owner: &str) -> Install {
 
 /// The controller that most tests share.
 pub fn shipped(t: &Test) -> Controller {
-    install(t, "shipped").shipped()
+    install(t, "shipped").component("cluster-api").shipped()
 }
 
 pub struct Pool<'a> {

@@ -91,7 +91,7 @@ fn load_adds_a_node_and_its_end_removes_one_per_window() {
     assert!(t.wait_ready("", 4).iter().all(|pod| pod["spec"]["nodeName"] == unmanaged.name()));
     t.delete(&pool.object);
     t.wait_gone(&pool.object);
-    let touched = controller.requests().into_iter().filter(|request| request.is_write() && format!("{request:?}").contains(unmanaged.name()));
+    let touched = controller.requests().into_iter().filter(|request| request.is_write() && request.name == unmanaged.name());
     assert_eq!(touched.count(), 0);
 }
 

@@ -4,6 +4,8 @@
 pub const POOL_LABEL: &str = "trimtab.dev/node-pool";
 /// The Node label that names its machine. It counts only on a Node without a `providerID`.
 pub const MACHINE_LABEL: &str = "trimtab.dev/machine";
+/// The Node label that is `true` where the VM has a data disk.
+pub const DATA_DISK_LABEL: &str = "trimtab.dev/data-disk";
 /// The Node annotation that, set to `false`, keeps the autoscaler from draining, stopping or terminating it.
 pub const MANAGED: &str = "trimtab.dev/managed";
 /// The Node annotation that marks a cordon as ours, with the pool's name.

@@ -108,6 +108,11 @@ impl Context {
         if memory.uid != stored.pool.metadata.uid {
             *memory = Memory { uid: stored.pool.metadata.uid.clone(), last_pass: memory.last_pass, ..Memory::default() };
         }
+        // A Node that cannot be read would look like one that has vanished.
+        for (node, error) in self.caches.nodes.unreadable(None) {
+            let is_ours = stored.pool.status.machines.iter().any(|machine| machine.node.as_deref() == Some(&node.name));
+            ensure!(!is_ours, "cannot read the Node {node}: {error}");
+        }
         let visited = async {
             if !self.dry_run && !self.take_charge(&mut stored).await? {
                 return Ok(None);
@@ -117,7 +122,12 @@ impl Context {
                 Err(error) => stored.report_invalid(&error).await.map(|()| None),
             }
         };
-        match visited.await {
+        let visited = visited.await;
+        if visited.is_err() {
+            // What the last list showed may not have been stored.
+            memory.account.list_soon();
+        }
+        match visited {
             // Someone has edited the pool, or deleted it, since it was read.
             Err(error) if error.is_conflict() || error.is_not_found() => Ok(Some(PACE)),
             other => Ok(other?),

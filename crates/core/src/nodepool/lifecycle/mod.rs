@@ -33,7 +33,8 @@ pub struct Ledger {
     notices: Vec<Notice>,
 }
 
-/// An Event for the pool, to be published once the status that it speaks of is stored.
+/// An Event for the pool, to be published once the status that it speaks of is stored. A warning may come again for
+/// as long as it is true.
 #[derive(Clone, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub struct Notice {

@@ -3,7 +3,7 @@
 use super::{Inventory, Ledger, VmState};
 use crate::nodepool::MachineState::{Draining, Running, Starting, Stopped};
 use crate::nodepool::rules::{NodeIndex, has_joined};
-use crate::nodepool::{Machine, Node, keys};
+use crate::nodepool::{Machine, Node, elapsed, keys};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -74,14 +74,31 @@ impl Ledger {
             if is_off(machine?) && self.drops_stopped(node) {
                 return Some(NodeChore::Delete);
             }
-            let mut labels = self.spec.infrastructure.node_labels.clone();
-            labels.insert(keys::POOL_LABEL.to_owned(), self.pool.metadata.name.to_string());
-            labels.retain(|key, _| !node.metadata.labels.contains(key));
-            // An edit of `nodeLabels` reaches new VMs only.
-            let is_new = crate::nodepool::elapsed(machine?.since, self.now).as_secs() < 60;
-            (in_service && is_new && !labels.is_empty()).then_some(NodeChore::Label(labels))
+            let labels = self.missing_labels(machine?, node);
+            (!labels.is_empty()).then_some(NodeChore::Label(labels))
         };
         index.by_name.values().filter_map(|node| Some((*node, chore(node)?))).collect()
+    }
+
+    /// An edit of `nodeLabels` reaches new VMs only, so those are added only around the time of joining.
+    fn missing_labels(&self, machine: &Machine, node: &Node) -> BTreeMap<String, String> {
+        let is_new = machine.state.is_booting() || self.has_just_joined(machine);
+        let mut labels = if is_new { self.spec.infrastructure.node_labels.clone() } else { BTreeMap::new() };
+        labels.insert(keys::POOL_LABEL.to_owned(), self.pool.metadata.name.to_string());
+        if machine.data_disk.is_some() {
+            labels.insert(keys::DATA_DISK_LABEL.to_owned(), "true".to_owned());
+        }
+        labels.retain(|key, _| machine.state.is_up() && !node.metadata.labels.contains(key));
+        labels
+    }
+
+    /// Whether a node joined so lately that the scheduler and the metrics may not have caught up with it.
+    pub fn has_new_node(&self) -> bool {
+        self.machines().iter().any(|machine| self.has_just_joined(machine))
+    }
+
+    fn has_just_joined(&self, machine: &Machine) -> bool {
+        machine.state == Running && elapsed(machine.since, self.now).as_secs() < 60
     }
 
     /// A stateful pool keeps the Node of a stopped VM, since volumes are pinned to it.

@@ -126,6 +126,10 @@ impl Ledger {
     }
 
     fn record_conditions(&mut self, check: &Check) {
+        // A node that has just joined is expected to have no metrics yet.
+        if let Some(node) = check.unmeasured.as_ref().filter(|_| !self.has_new_node()) {
+            self.warn("MetricsUnavailable", format!("Nothing is removed while {node} has no fresh metrics"));
+        }
         match &check.unmeasured {
             Some(node) => self.set("MetricsAvailable", false, "MetricsUnavailable", &format!("{node} has no fresh metrics")),
             None => self.set("MetricsAvailable", true, "Measured", "Every Ready node has fresh metrics"),
@@ -170,10 +174,6 @@ impl Ledger {
         match (check.decision.action, check.decision.reason) {
             (_, Reason::JoinTimeout) => self.warn("JoinTimeout", message),
             (_, Reason::AtMaximum) => self.warn("AtMaximum", message),
-            // A node that has just joined is expected to have no metrics yet.
-            (_, Reason::MetricsUnavailable) if check.averages.percent(Resource::Cpu).is_none() || !self.has_new_node() => {
-                self.warn("MetricsUnavailable", message);
-            }
             (Action::ScaleUp, _) => self.note("ScaleUp", message),
             (Action::ScaleDown, _) => self.note("ScaleDown", message),
             (_, Reason::NodeRequest) => {}
@@ -187,12 +187,6 @@ impl Ledger {
             }
             _ => {}
         }
-    }
-
-    /// Whether a node joined so lately that the scheduler and the metrics may not have caught up with it.
-    pub fn has_new_node(&self) -> bool {
-        let is_new = |machine: &Machine| crate::nodepool::elapsed(machine.since, self.now).as_secs() < 60;
-        self.machines().iter().any(|machine| machine.state == Running && is_new(machine))
     }
 }
 

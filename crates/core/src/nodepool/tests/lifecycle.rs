@@ -75,6 +75,18 @@ fn outside_changes_are_followed() {
 }
 
 #[test]
+fn a_new_node_gets_the_labels_that_it_lacks_and_an_old_one_only_the_pools() {
+    let added = |since| {
+        let world = World::new(&["a"]).spec(json!({"infrastructure": {"nodeLabels": {"team": "shop", "zone": "b"}}}));
+        let world = world.machine("a", json!({"since": at(since)})).node("a", json!({"metadata": {"labels": {keys::POOL_LABEL: null}}}));
+        let Some((_, NodeChore::Label(labels))) = world.ledger().chores(&world.objects().nodes, None).pop() else { panic!() };
+        labels.into_keys().collect::<Vec<_>>()
+    };
+    assert_eq!(added(0), ["team", keys::POOL_LABEL]);
+    assert_eq!(added(-60), [keys::POOL_LABEL]);
+}
+
+#[test]
 fn only_our_own_cordon_is_taken_off() {
     let cordon = || json!({"spec": {"unschedulable": true}});
     let world = World::new(&["a", "b"]).node("a", merge(cordon(), annotated(keys::CORDONED_BY, "apps"))).node("b", cordon());
