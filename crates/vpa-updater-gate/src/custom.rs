@@ -30,8 +30,7 @@ impl CustomKinds {
 
     /// A VPA's target, if it exists and has a Scale.
     pub async fn target(&self, namespace: &str, target: &Target) -> anyhow::Result<Option<Workload>> {
-        let kind = self.scalable(&target.api_version, &target.kind).await?;
-        let Some(kind) = kind.filter(|_| is_path_segment(&target.name)) else { return Ok(None) };
+        let Some(kind) = self.scalable(&target.api_version, &target.kind).await? else { return Ok(None) };
         let scale = self.api.get_subresource::<Scale>(&kind, &Key::new(namespace, target.name.clone()), "scale").await;
         let scale = scale.with_context(|| format!("cannot read the scale subresource of {target}"))?;
         Ok(scale.map(|scale| Workload::from_scale(scale.metadata.clone(), scale.spec.replicas, &scale.status.selector)))
@@ -60,7 +59,7 @@ impl CustomKinds {
 
     /// As in the admission controller, any served version will do. The core group has no scalable custom kind.
     async fn discover(&self, group: &str, kind: &str) -> anyhow::Result<Option<Kind>> {
-        if !is_path_segment(group) {
+        if !is_group_name(group) {
             return Ok(None);
         }
         for Version { group_version } in self.read::<Group>(group).await?.versions {
@@ -82,10 +81,10 @@ impl CustomKinds {
     }
 }
 
-/// Whether a name from a reference, which nothing has validated, stays one segment of a URL. No other can exist.
-pub fn is_path_segment(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c))
+/// Whether text from a reference, which nothing has validated, can name an API group and so go into a URL.
+fn is_group_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
 }
 
 #[derive(Default, Deserialize)]
@@ -139,10 +138,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_cannot_leave_its_path_segment() {
-        assert!(is_path_segment("web-1.example.com"));
+    fn a_group_cannot_leave_its_path_segment() {
+        assert!(is_group_name("web-1.example.com"));
         for name in ["", "..", "a/b", "a?watch=1", "a%2Fb", "a b", "é"] {
-            assert!(!is_path_segment(name), "{name}");
+            assert!(!is_group_name(name), "{name}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Collects the objects that bear on one VPA, from the caches or anew from the API server.
 
-use crate::custom::{CustomKinds, is_path_segment};
+use crate::custom::CustomKinds;
 use crate::watch::Caches;
 use anyhow::{Context, ensure};
 use jiff::{SignedDuration, Timestamp};
@@ -155,7 +155,7 @@ impl Gatherer {
         name: &Text,
         source: Source,
     ) -> anyhow::Result<Option<Arc<Workload>>> {
-        match self.caches.workloads(kind).filter(|_| is_path_segment(name)) {
+        match self.caches.workloads(kind) {
             Some((kind, cache)) => self.get(kind, cache, &Key::new(namespace.clone(), name.clone()), source).await,
             None => Ok(None),
         }
