@@ -68,7 +68,8 @@ fn of_pool(cluster: &Cluster<'_>, pool: &NodePool) -> Vec<Decision> {
         Err(error) => return vec![about((Action::Error, Reason::InvalidSpec), error.to_string(), Value::Null)],
     };
     let schedule = check.invalid_schedule.iter();
-    let schedule = schedule.map(|error| about((Action::Error, Reason::InvalidSchedule), error.to_string(), Value::Null));
+    let schedule =
+        schedule.map(|error| about((Action::Error, Reason::InvalidSchedule), error.to_string(), Value::Null));
     let verdict = (check.decision.action, check.decision.reason);
     let own = about(verdict, check.decision.message.clone(), details(&check, &spec.scaling));
     let disks = cluster.check_disks(pool).into_iter().map(|disk| {

@@ -41,7 +41,8 @@ impl Measure {
         let failed_before = latest.take().is_some_and(|listed| listed.failed);
         let (mut samples, mut failed) = (Samples::default(), false);
         for query in [Sample::NODE_KIND, Sample::POD_KIND].map(Query::all) {
-            let listed = self.api.for_each(&query, |raw| raw.decode().into_iter().for_each(|sample| samples.insert(sample)));
+            let listed =
+                self.api.for_each(&query, |raw| raw.decode().into_iter().for_each(|sample| samples.insert(sample)));
             if let Err(error) = listed.await {
                 if !failed_before {
                     tracing::warn!(%error, "cannot list {}; is metrics-server running?", query.kind);

@@ -39,7 +39,11 @@ impl PoolMetrics {
             }
         });
         Self {
-            actions: metrics.counter("trimtab_nodepool_actions_total", "Decisions that were begun.", ["pool", "action", "reason"]),
+            actions: metrics.counter(
+                "trimtab_nodepool_actions_total",
+                "Decisions that were begun.",
+                ["pool", "action", "reason"],
+            ),
             requests: metrics.counter(
                 "trimtab_nodepool_provider_requests_total",
                 "Calls to the provider.",
@@ -63,7 +67,12 @@ impl PoolMetrics {
         self.actions.inc([pool, &decision.action.to_string(), &decision.reason.to_string()]);
     }
 
-    pub async fn time<T>(&self, pool: &str, operation: &str, call: impl Future<Output = provider::Result<T>>) -> provider::Result<T> {
+    pub async fn time<T>(
+        &self,
+        pool: &str,
+        operation: &str,
+        call: impl Future<Output = provider::Result<T>>,
+    ) -> provider::Result<T> {
         let start = Instant::now();
         let result = call.await;
         self.requests.inc([pool, operation, result.as_ref().map_or_else(|error| error.kind.as_str(), |_| "Success")]);
@@ -100,12 +109,14 @@ fn report(gauges: &mut Gauges, pool: &NodePool, figures: Figures) {
         }
     }
     gauges.gauge("trimtab_nodepool_pending_pods", "The pool's Pending pods.").add([name], figures.pending_pods);
-    let window = gauges.gauge("trimtab_nodepool_window_elapsed_seconds", "How much of the scale-down window has passed.");
+    let window =
+        gauges.gauge("trimtab_nodepool_window_elapsed_seconds", "How much of the scale-down window has passed.");
     window.add([name], figures.window_elapsed);
     let backs_off = status.backoff.as_ref().is_some_and(|backoff| backoff.until > Some(Timestamp::now()));
     gauges.gauge("trimtab_nodepool_backoff", "1 while scale-ups are paused.").add([name], backs_off);
     if let Some(time) = block.last_check_time {
-        let last_check = gauges.gauge("trimtab_nodepool_last_check_timestamp_seconds", "When the pool was last checked.");
+        let last_check =
+            gauges.gauge("trimtab_nodepool_last_check_timestamp_seconds", "When the pool was last checked.");
         last_check.add([name], time.as_duration().as_secs_f64());
     }
     for machine in &status.machines {

@@ -101,5 +101,6 @@ fn slim_by<T>(metadata: fn(&mut T) -> &mut Meta) -> impl FnMut(T) -> Option<T> {
 /// Errs towards yes: a new Node may have neither the pool's label nor a provider ID that the status knows.
 fn may_hold(pool: &NodePool, node: &Node) -> bool {
     let may_be_its = |machine: &Machine| machine.state.is_booting() || machine.node.as_deref() == Some(node.name());
-    node.metadata.labels.get(keys::POOL_LABEL) == Some(&pool.metadata.name) || pool.status.machines.iter().any(may_be_its)
+    node.metadata.labels.get(keys::POOL_LABEL) == Some(&pool.metadata.name)
+        || pool.status.machines.iter().any(may_be_its)
 }

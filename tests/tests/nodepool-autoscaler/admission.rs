@@ -10,7 +10,13 @@ fn a_bad_spec_is_refused_at_apply() {
     let _controller = shipped(&t);
     for example in ["aws", "cluster-api", "http", "oci"] {
         let file = repository().join(format!("deploy/nodepool-autoscaler/examples/{example}.yaml"));
-        t.kubectl(&["apply", "--dry-run=server", "--namespace=trimtab-nodepool-autoscaler", "-f", file.to_str().unwrap()]);
+        t.kubectl(&[
+            "apply",
+            "--dry-run=server",
+            "--namespace=trimtab-nodepool-autoscaler",
+            "-f",
+            file.to_str().unwrap(),
+        ]);
     }
 
     // No controller's selector matches this pool.
@@ -52,7 +58,10 @@ fn a_bad_spec_is_refused_at_apply() {
         (json!({"power": {"pin": "Off"}}), "pin"),
         (json!({"power": {"schedule": {"stop": "@daily"}}}), "start"),
         (json!({"infrastructure": {"region": "there"}}), "region cannot be changed"),
-        (json!({"infrastructure": {"provider": {"aws": null, "http": {"url": "http://127.0.0.1:1"}}}}), "cannot be changed"),
+        (
+            json!({"infrastructure": {"provider": {"aws": null, "http": {"url": "http://127.0.0.1:1"}}}}),
+            "cannot be changed",
+        ),
         (json!({"infrastructure": {"tags": {"trimtab-pool": "x"}}}), "reserved"),
         (json!({"infrastructure": {"dataDisk": {"iops": 100}}}), "3000 to 80000"),
         (json!({"infrastructure": {"dataDisk": null}}), "stateful needs"),

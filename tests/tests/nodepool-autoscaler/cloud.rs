@@ -38,7 +38,10 @@ impl Cloud {
         static CLOUD: OnceLock<Cloud> = OnceLock::new();
         let cluster = t.kubeconfig().with_file_name("");
         if !cluster.join("daemons/gateway.pid").exists() {
-            assert!(std::env::var_os("CI").is_none(), "CI skips nothing, but the stand-in cloud needs the back end local");
+            assert!(
+                std::env::var_os("CI").is_none(),
+                "CI skips nothing, but the stand-in cloud needs the back end local"
+            );
             eprintln!("skipped: the stand-in cloud needs the back end local");
             return None;
         }

@@ -35,9 +35,9 @@ fn a_kill_around_any_step_leaks_doubles_and_cordons_nothing() {
 
     // A pod that no kubelet will ever end keeps the next drain going until it is cancelled.
     let pod = pool.hosting(Workload::pod("stuck")).edit_template(|pod| {
- pod["spec"]["nodeName"] = json!(machines[0]);
- pod["spec"]["terminationGracePeriodSeconds"] = json!(600);
- });
+        pod["spec"]["nodeName"] = json!(machines[0]);
+        pod["spec"]["terminationGracePeriodSeconds"] = json!(600);
+    });
     t.apply(pod);
     pool.edit(json!({"power": {"pin": "Stopped"}}));
     t.wait("pod/stuck", |pod| !pod["metadata"]["deletionTimestamp"].is_null());
@@ -67,7 +67,8 @@ impl Process {
         proxy.env("KUBECONFIG", t.kubeconfig()).stdout(Stdio::piped()).stderr(Stdio::null());
         let account = format!("--as=system:serviceaccount:{home}:nodepool-autoscaler");
         let mut proxy = proxy.args(["proxy", "--port=0", &account]).spawn().expect("the cluster has kubectl");
-        let greeting = proxy.stdout.as_mut().and_then(|out| BufReader::new(out).lines().next()?.ok()).unwrap_or_default();
+        let greeting =
+            proxy.stdout.as_mut().and_then(|out| BufReader::new(out).lines().next()?.ok()).unwrap_or_default();
 
         let tripwire = Tripwire::default();
         let api = tripwire.relay(greeting.rsplit(' ').next().unwrap_or_default(), cluster_step);

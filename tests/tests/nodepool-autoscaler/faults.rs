@@ -35,7 +35,11 @@ fn failed_launches_back_off_and_show_no_secret() {
     manifest["spec"]["infrastructure"]["provider"]["http"]["parameters"]["refuse"] = json!("Quota");
     t.apply(manifest);
 
-    let status = eventually("two launches are refused", || pool.status(), |status| status["backoff"]["failures"].as_i64() >= Some(2));
+    let status = eventually(
+        "two launches are refused",
+        || pool.status(),
+        |status| status["backoff"]["failures"].as_i64() >= Some(2),
+    );
     assert_eq!(status["backoff"]["reason"], "Quota");
     let refusals = pool.cloud.changes(&pool.name);
     assert!(refusals[1].time - refusals[0].time >= 4.0, "{refusals:?}");
@@ -66,7 +70,11 @@ fn a_bad_schedule_is_named_and_leaves_the_power_as_it_was() {
         let mut schedule = stopped.clone();
         schedule[field] = json!(text);
         pool.edit(json!({"power": {"schedule": schedule}}));
-        let names_it = |pool: &Value| condition(pool, "ScheduleValid")["message"].as_str().is_some_and(|said| said.contains(field) && said.contains(text));
+        let names_it = |pool: &Value| {
+            condition(pool, "ScheduleValid")["message"]
+                .as_str()
+                .is_some_and(|said| said.contains(field) && said.contains(text))
+        };
         let seen = t.wait(&pool.object, names_it);
         assert_eq!(condition(&seen, "ScheduleValid")["status"], "False");
         assert_eq!(seen["status"]["power"]["state"], "Stopped");

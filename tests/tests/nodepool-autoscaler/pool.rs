@@ -52,7 +52,9 @@ impl<'a> Pool<'a> {
     pub fn manifest(&self, controller: &Controller, machines: &str, scaling: Value) -> Value {
         let user_data = format!("join {JOIN_SECRET} ${{MACHINE}} $HOME");
         let data = json!({"token": TOKEN, "ca.crt": self.cloud.ca, "userData": user_data});
-        controller.namespace().apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "cloud"}, "stringData": data}));
+        controller
+            .namespace()
+            .apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "cloud"}, "stringData": data}));
         let mut pool = json!({
             "apiVersion": "trimtab.dev/v1alpha1", "kind": "NodePool",
             "metadata": {"name": self.name, "labels": {OWNER: "shipped"}},
@@ -91,7 +93,8 @@ impl<'a> Pool<'a> {
     pub fn wait_for_machines(&self, states: &[&str]) -> Vec<String> {
         let sorted = |status: &Value, field: &str| {
             let machines = status["machines"].as_array().into_iter().flatten();
-            let mut values: Vec<_> = machines.filter_map(|machine| machine[field].as_str().map(str::to_owned)).collect();
+            let mut values: Vec<_> =
+                machines.filter_map(|machine| machine[field].as_str().map(str::to_owned)).collect();
             values.sort();
             values
         };
@@ -113,7 +116,12 @@ impl<'a> Pool<'a> {
 
     #[track_caller]
     pub fn assert_calls_stay(&self, calls: &[&str]) {
-        consistently(&format!("the cloud has seen only {calls:?}"), A_FEW_CHECKS, || self.calls(), |seen| seen == calls);
+        consistently(
+            &format!("the cloud has seen only {calls:?}"),
+            A_FEW_CHECKS,
+            || self.calls(),
+            |seen| seen == calls,
+        );
     }
 
     pub fn nodes(&self) -> Vec<Value> {
@@ -122,7 +130,10 @@ impl<'a> Pool<'a> {
 
     #[track_caller]
     pub fn wait_for_no_cordon(&self) {
-        let marks = |node: &Value| [&node["spec"]["unschedulable"], &node["metadata"]["annotations"]["trimtab.dev/cordoned-by"]].map(Value::is_null);
+        let marks = |node: &Value| {
+            [&node["spec"]["unschedulable"], &node["metadata"]["annotations"]["trimtab.dev/cordoned-by"]]
+                .map(Value::is_null)
+        };
         eventually("no node is cordoned", || self.nodes(), |nodes| nodes.iter().flat_map(marks).all(|clear| clear));
     }
 

@@ -72,18 +72,25 @@ fn load_adds_a_node_and_its_end_removes_one_per_window() {
     }
     t.apply(budget("guarded"));
     pool.wait_for_reason("WindowRunning");
-    let explained = Command::new(controller.binary()).arg("explain").env("KUBECONFIG", t.kubeconfig()).output().unwrap();
+    let explained =
+        Command::new(controller.binary()).arg("explain").env("KUBECONFIG", t.kubeconfig()).output().unwrap();
     let table = String::from_utf8_lossy(&explained.stdout);
     assert!(table.lines().any(|line| line.contains(&pool.name) && line.contains("noChange")), "{explained:?}");
 
-    pool.edit(json!({"scaling": {"minNodes": 0, "scaleDownWindow": format!("{WINDOW}s")}}));
+    // On nodes this small, a pod that starts would count as load.
+    let calm = json!({"minNodes": 0, "maxNodes": 1, "cpuTargetPercent": 100, "scaleDownWindow": format!("{WINDOW}s")});
+    pool.edit(json!({"scaling": calm}));
     pool.wait_for_machines(&["Running"]);
     let status = pool.wait_for_reason("NoRemovableNode");
     let removed: Vec<_> = pool.cloud.changes(&pool.name).into_iter().filter(|each| each.call == "terminate").collect();
     assert_eq!(removed.iter().map(|each| &each.machine).collect::<Vec<_>>(), [&nodes[2], &nodes[1]]);
     assert!(removed[1].time - removed[0].time >= WINDOW, "{removed:?}");
-    let row = |name: &str| status["nodes"].as_array().unwrap().iter().find(|node| node["name"] == name).unwrap().clone();
-    assert_eq!((&row(&nodes[0])["blockedBy"], &row(unmanaged.name())["managed"]), (&json!("DisruptionBudget"), &json!(false)));
+    let row =
+        |name: &str| status["nodes"].as_array().unwrap().iter().find(|node| node["name"] == name).unwrap().clone();
+    assert_eq!(
+        (&row(&nodes[0])["blockedBy"], &row(unmanaged.name())["managed"]),
+        (&json!("DisruptionBudget"), &json!(false))
+    );
 
     t.delete("pdb/guarded");
     pool.wait_for_machines(&[]);
@@ -91,7 +98,8 @@ fn load_adds_a_node_and_its_end_removes_one_per_window() {
     assert!(t.wait_ready("", 4).iter().all(|pod| pod["spec"]["nodeName"] == unmanaged.name()));
     t.delete(&pool.object);
     t.wait_gone(&pool.object);
-    let touched = controller.requests().into_iter().filter(|request| request.is_write() && request.name == unmanaged.name());
+    let touched =
+        controller.requests().into_iter().filter(|request| request.is_write() && request.name == unmanaged.name());
     assert_eq!(touched.count(), 0);
 }
 

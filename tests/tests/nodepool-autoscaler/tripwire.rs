@@ -64,7 +64,13 @@ impl Tripwire {
         Ok(())
     }
 
-    fn pass_requests(&self, client: &TcpStream, mut server: &TcpStream, armed: &AtomicBool, steps: Steps) -> io::Result<()> {
+    fn pass_requests(
+        &self,
+        client: &TcpStream,
+        mut server: &TcpStream,
+        armed: &AtomicBool,
+        steps: Steps,
+    ) -> io::Result<()> {
         let mut client = BufReader::new(client);
         loop {
             let mut head = String::new();
@@ -73,12 +79,12 @@ impl Tripwire {
                     return Ok(());
                 }
             }
-            let length = head.to_lowercase().lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+            let length =
+                head.to_lowercase().lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
             let mut body = String::new();
             client.by_ref().take(length.unwrap_or(0)).read_to_string(&mut body)?;
-            let attempt = steps(head.lines().next().unwrap_or_default(), &body).map(|step| {
-                *self.state().attempts.entry(step).and_modify(|attempts| *attempts += 1).or_insert(1)
-            });
+            let attempt = steps(head.lines().next().unwrap_or_default(), &body)
+                .map(|step| *self.state().attempts.entry(step).and_modify(|attempts| *attempts += 1).or_insert(1));
             if attempt == Some(1) {
                 self.kill();
                 return Ok(());

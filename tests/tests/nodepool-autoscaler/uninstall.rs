@@ -42,7 +42,9 @@ fn deleting_the_crd_terminates_no_vm() {
     pool.wait_for_machines(&["Running"]);
     // A pool that another test left behind has no controller to let it go.
     for other in t.list(CRD, &format!("{OWNER}!={}", pool.name)) {
-        drop(t.try_patch(&format!("{CRD}/{}", trimtab_e2e::name_of(&other)), json!({"metadata": {"finalizers": null}})));
+        drop(
+            t.try_patch(&format!("{CRD}/{}", trimtab_e2e::name_of(&other)), json!({"metadata": {"finalizers": null}})),
+        );
     }
     t.delete(&format!("crd/{CRD}"));
     t.wait_gone(&format!("crd/{CRD}"));

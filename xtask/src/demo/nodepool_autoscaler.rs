@@ -69,7 +69,8 @@ pub fn play(demo: &Demo<'_>) -> Result<()> {
     demo.say("Each step is an Event.");
     let columns = "--output=custom-columns=REASON:.reason,MESSAGE:.message";
     let of_pool = "--field-selector=involvedObject.kind=NodePool";
-    demo.kubectl(&["get", "events", "--namespace=default", of_pool, "--sort-by=.metadata.resourceVersion", columns]).map(drop)
+    demo.kubectl(&["get", "events", "--namespace=default", of_pool, "--sort-by=.metadata.resourceVersion", columns])
+        .map(drop)
 }
 
 fn show_pool(demo: &Demo<'_>, nodes: usize) -> Result<()> {

@@ -39,7 +39,12 @@ impl Account {
         }
     }
 
-    pub async fn connect(&mut self, context: &Context, pool: &str, infrastructure: &Infrastructure) -> provider::Result<Arc<dyn Provider>> {
+    pub async fn connect(
+        &mut self,
+        context: &Context,
+        pool: &str,
+        infrastructure: &Infrastructure,
+    ) -> provider::Result<Arc<dyn Provider>> {
         if let Some(provider) = &self.provider {
             return Ok(provider.clone());
         }

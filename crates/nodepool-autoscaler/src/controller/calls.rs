@@ -110,7 +110,8 @@ impl Pass<'_> {
     }
 
     async fn apply_tags(&mut self, provider: &dyn Provider, deadline: Instant) {
-        let live = self.memory.account.vms.values().filter(|vm| !matches!(vm.state, State::Terminating | State::Terminated));
+        let live =
+            self.memory.account.vms.values().filter(|vm| !matches!(vm.state, State::Terminating | State::Terminated));
         let is_leaving = |vm: &&provider::Vm| {
             self.ledger.machines().iter().any(|each| each.name == vm.machine && each.state == MachineState::Terminating)
         };
@@ -127,7 +128,10 @@ impl Pass<'_> {
     }
 
     async fn provider(&mut self) -> provider::Result<Arc<dyn Provider>> {
-        self.memory.account.connect(self.context, &self.stored.pool.metadata.name, &self.ledger.spec().infrastructure).await
+        self.memory
+            .account
+            .connect(self.context, &self.stored.pool.metadata.name, &self.ledger.spec().infrastructure)
+            .await
     }
 
     async fn list(&mut self) -> provider::Result<Vec<provider::Vm>> {
@@ -172,14 +176,20 @@ impl Pass<'_> {
 
     fn note_failure(&mut self, machine: &str, operation: &'static str, error: &Error) {
         self.complain(&format!("{} {machine}", operation.replace('_', " ")), error);
-        let refused = Backoff { first: self.context.settings.backoff_initial.unsigned_abs(), longest: Duration::from_mins(30) };
+        let refused =
+            Backoff { first: self.context.settings.backoff_initial.unsigned_abs(), longest: Duration::from_mins(30) };
         // The status already paces the next start.
         let backoff = if error.kind.is_refusal() && operation != "start" { refused } else { AFTER_FAILURE };
         self.memory.account.failed(machine, operation, error, backoff);
     }
 
     fn complain(&self, what: &str, error: &Error) {
-        let event = Event::warning(&NodePool::KIND, &self.stored.pool.metadata, "ProviderError", format!("Cannot {what}: {error}"));
+        let event = Event::warning(
+            &NodePool::KIND,
+            &self.stored.pool.metadata,
+            "ProviderError",
+            format!("Cannot {what}: {error}"),
+        );
         self.context.events.publish(event.once_per(Duration::from_mins(5)));
     }
 }
@@ -199,7 +209,8 @@ fn for_rules(listed: &provider::Vm) -> Vm {
     vm.data_disk = listed.data_disk.as_ref().map(|listed| {
         let mut disk = Disk::default();
         (disk.id, disk.size_gib, disk.modifying) = (listed.id.clone(), listed.size_gib, listed.modifying);
-        (disk.iops, disk.throughput_mibps, disk.vpus_per_gb) = (listed.iops, listed.throughput_mibps, listed.vpus_per_gb);
+        (disk.iops, disk.throughput_mibps, disk.vpus_per_gb) =
+            (listed.iops, listed.throughput_mibps, listed.vpus_per_gb);
         disk
     });
     vm

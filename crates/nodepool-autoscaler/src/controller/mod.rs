@@ -50,7 +50,8 @@ pub async fn run(cli: &Cli) -> anyhow::Result<()> {
         dry_run: cli.common.dry_run,
         memories: Mutex::default(),
     };
-    let workers = Workers { concurrency: usize::MAX, backoff: Backoff { first: PACE, longest: Duration::from_secs(30) } };
+    let workers =
+        Workers { concurrency: usize::MAX, backoff: Backoff { first: PACE, longest: Duration::from_secs(30) } };
     app.run(queue, workers, async |key| context.reconcile(&key).await).await
 }
 
@@ -106,7 +107,8 @@ impl Context {
         // The cache may lag behind our own last write.
         let Some(mut stored) = Stored::read(self, key).await? else { return Ok(None) };
         if memory.uid != stored.pool.metadata.uid {
-            *memory = Memory { uid: stored.pool.metadata.uid.clone(), last_pass: memory.last_pass, ..Memory::default() };
+            *memory =
+                Memory { uid: stored.pool.metadata.uid.clone(), last_pass: memory.last_pass, ..Memory::default() };
         }
         // A Node that cannot be read would look like one that has vanished.
         for (node, error) in self.caches.nodes.unreadable(None) {
@@ -122,7 +124,7 @@ impl Context {
                 Err(error) => stored.report_invalid(&error).await.map(|()| None),
             }
         };
-        let visited = visited.await;
+        let visited = Box::pin(visited).await;
         if visited.is_err() {
             // What the last list showed may not have been stored.
             memory.account.list_soon();

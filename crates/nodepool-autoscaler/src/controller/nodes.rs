@@ -77,7 +77,8 @@ impl Context {
         let patch = async |body| self.api.patch(&Kind::NODE, &key, Patch::merge(body).if_uid(uid)).await.map(drop);
         let done = match chore {
             NodeChore::Uncordon => {
-                patch(json!({"metadata": {"annotations": {keys::CORDONED_BY: null}}, "spec": {"unschedulable": null}})).await
+                patch(json!({"metadata": {"annotations": {keys::CORDONED_BY: null}}, "spec": {"unschedulable": null}}))
+                    .await
             }
             NodeChore::Label(labels) => patch(json!({"metadata": {"labels": labels}})).await,
             NodeChore::Delete => self.api.delete(&Kind::NODE, &key, uid, None).await,
@@ -99,7 +100,10 @@ impl Context {
     async fn other_group_down(&self, pod: &Pod) -> Result<Option<String>, ApiError> {
         let Some(set) = pod.metadata.labels.get(leader_worker_set::NAME_LABEL) else { return Ok(None) };
         let query = Query::all(Kind::POD).within(&*pod.metadata.namespace);
-        let members = self.api.list::<trimtab_core::pod::Pod>(&query.labelled(format!("{}={set}", leader_worker_set::NAME_LABEL))).await?;
+        let members = self
+            .api
+            .list::<trimtab_core::pod::Pod>(&query.labelled(format!("{}={set}", leader_worker_set::NAME_LABEL)))
+            .await?;
         let own = members.iter().find(|member| member.metadata.uid == pod.metadata.uid);
         let groups = Groups::count(members.iter().map(|member| &**member));
         Ok(own.and_then(|own| groups.blocking(Member::of(&own.metadata)?)).map(str::to_owned))

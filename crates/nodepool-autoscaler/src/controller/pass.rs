@@ -110,12 +110,16 @@ impl Pass<'_> {
                 Stuck::TooBig => "it asks for more than an empty node has",
                 Stuck::Volume => "one of its claims is missing, or its volume is out of a new node's reach",
                 Stuck::Conflict => "anti-affinity or a host port would keep it off a new node",
-                Stuck::NewNodeDidNotHelp if !self.ledger.has_new_node() => "it was not scheduled onto the last new node",
+                Stuck::NewNodeDidNotHelp if !self.ledger.has_new_node() => {
+                    "it was not scheduled onto the last new node"
+                }
                 _ => continue,
             };
             if let Some(pod) = self.context.caches.pods.get(key) {
                 let message = format!("Pool {} adds no node for this pod: {why}", self.name());
-                self.context.events.publish(Event::normal(&Kind::POD, &pod.metadata, "NoScaleUp", message).once_per(REMINDER));
+                self.context
+                    .events
+                    .publish(Event::normal(&Kind::POD, &pod.metadata, "NoScaleUp", message).once_per(REMINDER));
             }
         }
     }

@@ -50,7 +50,8 @@ impl<'a> Stored<'a> {
 
     async fn patch(&mut self, patch: Patch) -> Result<(), ApiError> {
         let key = self.pool.metadata.key();
-        self.version = self.context.api.patch(&NodePool::KIND, &key, patch.if_version(&self.version)).await?.version().into();
+        self.version =
+            self.context.api.patch(&NodePool::KIND, &key, patch.if_version(&self.version)).await?.version().into();
         Ok(())
     }
 }

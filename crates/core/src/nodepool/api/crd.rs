@@ -68,7 +68,8 @@ fn columns() -> Vec<Value> {
         ("Window", "string", ".spec.scaling.scaleDownWindow", 1),
         ("Type", "string", ".spec.infrastructure.nodeType.instanceType", 1),
     ];
-    let column = |(name, r#type, path, priority)| json!({"name": name, "type": r#type, "jsonPath": path, "priority": priority});
+    let column =
+        |(name, r#type, path, priority)| json!({"name": name, "type": r#type, "jsonPath": path, "priority": priority});
     columns.into_iter().map(column).collect()
 }
 
@@ -149,7 +150,10 @@ pub(super) fn stateful_node_rules(schema: &mut Schema) {
 pub(super) fn infrastructure_rules(schema: &mut Schema) {
     let rules = [
         ("self.region == oldSelf.region", "region cannot be changed; make a new pool"),
-        ("self.region != '' || !(has(self.provider.aws) || has(self.provider.oci))", "region is required for aws and oci"),
+        (
+            "self.region != '' || !(has(self.provider.aws) || has(self.provider.oci))",
+            "region is required for aws and oci",
+        ),
         (
             "!has(self.tags) || self.tags.all(key, !key.startsWith('trimtab-'))",
             "tags whose key starts with trimtab- are reserved",

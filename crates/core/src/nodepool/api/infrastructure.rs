@@ -54,7 +54,8 @@ impl Infrastructure {
 
     /// Fills in the four placeholders of user data, in one pass. All other text stays as it is.
     pub fn user_data(&self, template: &str, pool: &str, machine: &str) -> String {
-        let labels: Vec<_> = self.labels_of(pool, machine).iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let labels: Vec<_> =
+            self.labels_of(pool, machine).iter().map(|(key, value)| format!("{key}={value}")).collect();
         let taints: Vec<_> = self.node_taints.iter().map(Taint::to_string).collect();
         let (labels, taints) = (labels.join(","), taints.join(","));
         let values = [("POOL}", pool), ("MACHINE}", machine), ("NODE_LABELS}", &labels), ("NODE_TAINTS}", &taints)];

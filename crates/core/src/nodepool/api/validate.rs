@@ -77,7 +77,10 @@ fn infrastructure(infrastructure: &Infrastructure) -> Checked {
     positive("infrastructure.nodeType.bootDiskGiB", node_type.boot_disk_gib)?;
     for key in infrastructure.tags.keys() {
         let reserved = key.starts_with("trimtab-");
-        require(!reserved, format!("spec.infrastructure.tags has {key:?}; keys that start with trimtab- are reserved"))?;
+        require(
+            !reserved,
+            format!("spec.infrastructure.tags has {key:?}; keys that start with trimtab- are reserved"),
+        )?;
     }
     for (key, value) in &infrastructure.node_labels {
         label("nodeLabels", key, value)?;
@@ -133,7 +136,10 @@ fn label(field: &str, key: &str, value: &str) -> Checked {
 }
 
 fn vpus(field: &str, level: i32) -> Checked {
-    require((0..=120).contains(&level) && level % 10 == 0, format!("spec.{field} is {level}; it must be 0 to 120, in tens"))
+    require(
+        (0..=120).contains(&level) && level % 10 == 0,
+        format!("spec.{field} is {level}; it must be 0 to 120, in tens"),
+    )
 }
 
 fn positive(field: &str, value: i32) -> Checked {

@@ -93,7 +93,9 @@ impl Ledger {
     pub fn accepted(&mut self, call: &Call, provider_id: Option<String>) {
         let name = call.machine();
         match call {
-            Call::Launch(_) => self.edit(name, |machine| machine.provider_id = machine.provider_id.take().or(provider_id)),
+            Call::Launch(_) => {
+                self.edit(name, |machine| machine.provider_id = machine.provider_id.take().or(provider_id));
+            }
             Call::ModifyDisk { size_gib, vpus_per_gb, .. } => {
                 self.edit(name, |machine| {
                     machine.data_disk.iter_mut().for_each(|disk| (disk.growing_to_gib, disk.modifying) = (None, true));

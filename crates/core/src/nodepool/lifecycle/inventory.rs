@@ -68,8 +68,11 @@ impl Ledger {
         let mut inventory = Inventory::default();
         for (name, mut vms) in by_name {
             let known = self.machine(name).and_then(|machine| machine.id.as_ref());
-            vms.sort_by_key(|vm| (vm.state == VmState::Terminated, node_of(vm).is_none(), Some(&vm.id) != known, &vm.id));
-            let is_surplus = |vm: &&&Vm| vm.state != VmState::Terminated && (node_of(vm).is_none() || self.is_deleted());
+            vms.sort_by_key(|vm| {
+                (vm.state == VmState::Terminated, node_of(vm).is_none(), Some(&vm.id) != known, &vm.id)
+            });
+            let is_surplus =
+                |vm: &&&Vm| vm.state != VmState::Terminated && (node_of(vm).is_none() || self.is_deleted());
             inventory.surplus.extend(vms[1..].iter().filter(is_surplus).map(|vm| (*vm).clone()));
             if self.machine(name).is_none() {
                 self.adopt(vms[0]);
@@ -115,7 +118,9 @@ impl Ledger {
             self.warn("ProviderError", message);
         }
         // Only a terminate of our own deletes the disk.
-        if let Some(disk) = machine.data_disk.as_ref().filter(|_| !(machine.never_joined && machine.state == Terminating)) {
+        if let Some(disk) =
+            machine.data_disk.as_ref().filter(|_| !(machine.never_joined && machine.state == Terminating))
+        {
             self.retain(name, disk);
         }
     }
@@ -123,7 +128,10 @@ impl Ledger {
     pub(super) fn retain(&mut self, machine: &str, disk: &Disk) {
         let Disk { id, size_gib, .. } = disk.clone();
         if self.pool.status.retained_disks.iter().all(|retained| retained.id != id) {
-            self.warn("DiskRetained", format!("The data disk {id} of {machine} ({size_gib} GiB) is kept, and still billed"));
+            self.warn(
+                "DiskRetained",
+                format!("The data disk {id} of {machine} ({size_gib} GiB) is kept, and still billed"),
+            );
             let retained = RetainedDisk { id, size_gib, machine: machine.to_owned(), since: Some(self.now) };
             self.pool.status.retained_disks.push(retained);
         }
@@ -132,7 +140,8 @@ impl Ledger {
     /// Whether a deleted pool has nothing left to terminate.
     pub fn is_wound_up(&self, inventory: &Inventory, nodes: &[Arc<Node>]) -> bool {
         let nodes = NodeIndex::new(nodes);
-        inventory.surplus.is_empty() && self.machines().iter().all(|each| nodes.of(each).is_some_and(Node::is_opted_out))
+        inventory.surplus.is_empty()
+            && self.machines().iter().all(|each| nodes.of(each).is_some_and(Node::is_opted_out))
     }
 
     fn adopt(&mut self, vm: &Vm) {

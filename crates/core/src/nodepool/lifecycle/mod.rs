@@ -52,7 +52,11 @@ impl Ledger {
         let (spec, backoff_initial) = (pool.spec.clone()?, settings.backoff_initial);
         let mut ledger = Self { pool, spec, backoff_initial, now: whole_seconds(now), notices: Vec::new() };
         let current = ledger.infrastructure_digest();
-        ledger.pool.status.backoff.take_if(|backoff| backoff.infrastructure.as_ref().is_some_and(|old| *old != current));
+        ledger
+            .pool
+            .status
+            .backoff
+            .take_if(|backoff| backoff.infrastructure.as_ref().is_some_and(|old| *old != current));
         Ok(ledger)
     }
 

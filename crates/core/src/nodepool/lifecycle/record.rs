@@ -27,7 +27,8 @@ impl Ledger {
                 self.leave_out(machine, check);
             }
         }
-        let steps = |machines: &[Machine]| -> Vec<_> { machines.iter().map(|each| (each.name.clone(), each.state)).collect() };
+        let steps =
+            |machines: &[Machine]| -> Vec<_> { machines.iter().map(|each| (each.name.clone(), each.state)).collect() };
         steps(&before) != steps(self.machines())
     }
 
@@ -82,7 +83,9 @@ impl Ledger {
             && (action == Action::Start || check.size >= self.spec.scaling.max_nodes && action == Action::NoChange);
         match machine.state {
             Draining if is_spared => self.enter(&machine.name, Running, None),
-            Stopped if has_no_room => self.edit(&machine.name, |machine| machine.stopped_by = Some(StoppedBy::ScaleDown)),
+            Stopped if has_no_room => {
+                self.edit(&machine.name, |machine| machine.stopped_by = Some(StoppedBy::ScaleDown));
+            }
             _ => {}
         }
     }
@@ -103,7 +106,8 @@ impl Ledger {
         block.cpu_percent = check.averages.percent(Resource::Cpu);
         block.memory_percent = check.averages.percent(Resource::Memory);
         (block.cpu_target, block.cpu_threshold) = (scaling.cpu_target_percent, threshold(scaling.cpu_target_percent));
-        (block.memory_target, block.memory_threshold) = (scaling.memory_target_percent, threshold(scaling.memory_target_percent));
+        (block.memory_target, block.memory_threshold) =
+            (scaling.memory_target_percent, threshold(scaling.memory_target_percent));
         block.below_thresholds_since = check.below_thresholds_since.map(whole_seconds);
         block.window_since = check.window_since.filter(|_| decision.action != Action::ScaleDown).map(whole_seconds);
         status.observed_generation = Some(self.pool.metadata.generation);
@@ -131,7 +135,9 @@ impl Ledger {
             self.warn("MetricsUnavailable", format!("Nothing is removed while {node} has no fresh metrics"));
         }
         match &check.unmeasured {
-            Some(node) => self.set("MetricsAvailable", false, "MetricsUnavailable", &format!("{node} has no fresh metrics")),
+            Some(node) => {
+                self.set("MetricsAvailable", false, "MetricsUnavailable", &format!("{node} has no fresh metrics"));
+            }
             None => self.set("MetricsAvailable", true, "Measured", "Every Ready node has fresh metrics"),
         }
         match check.invalid_schedule.as_ref().map(ToString::to_string) {
@@ -182,7 +188,10 @@ impl Ledger {
                 self.note("PoolStopped", message);
                 if !check.pools_taking_over.is_empty() {
                     let pools = check.pools_taking_over.join(", ");
-                    self.warn("PodsWillMove", format!("The evicted pods are allowed onto {pools}, which may grow for them"));
+                    self.warn(
+                        "PodsWillMove",
+                        format!("The evicted pods are allowed onto {pools}, which may grow for them"),
+                    );
                 }
             }
             _ => {}
@@ -221,7 +230,8 @@ impl Status {
         let (block, reason) = (&mut self.autoscaler, decision.reason.to_string());
         let same = block.last_decision.take().filter(|last| last.reason == reason);
         let time = same.as_ref().and_then(|last| last.time).filter(|_| !(scales && acted)).unwrap_or(now);
-        block.last_decision = Some(DecisionRecord { action, time: Some(time), reason, message: decision.message.clone() });
+        block.last_decision =
+            Some(DecisionRecord { action, time: Some(time), reason, message: decision.message.clone() });
         if scales {
             block.last_scale.clone_from(&block.last_decision);
         }

@@ -274,7 +274,11 @@ impl From<Stored> for Pod {
             node_affinity: spec.affinity.node_affinity.required,
             tolerations: spec.tolerations,
             anti_affinity: spec.affinity.pod_anti_affinity.required,
-            claims: spec.volumes.into_iter().filter_map(|each| Some(each.persistent_volume_claim?.claim_name)).collect(),
+            claims: spec
+                .volumes
+                .into_iter()
+                .filter_map(|each| Some(each.persistent_volume_claim?.claim_name))
+                .collect(),
         };
         Self {
             metadata,

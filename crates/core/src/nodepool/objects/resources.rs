@@ -99,7 +99,8 @@ impl<'de> Visitor<'de> for ListVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<ResourceList, A::Error> {
         let mut list = BTreeMap::new();
         while let Some(resource) = map.next_key::<Text>()? {
-            let amount = if &*resource == CPU { map.next_value::<Millicores>()?.0 } else { map.next_value::<Bytes>()?.0 };
+            let amount =
+                if &*resource == CPU { map.next_value::<Millicores>()?.0 } else { map.next_value::<Bytes>()?.0 };
             list.insert(resource, amount);
         }
         Ok(ResourceList(list))

@@ -36,7 +36,9 @@ impl Autoresize {
             return Ok(None);
         };
         let percent = |key, most: i32| {
-            setting(annotations, key, &format!("a whole number from 1 to {most}"), |percent| (1..=most).contains(percent))
+            setting(annotations, key, &format!("a whole number from 1 to {most}"), |percent| {
+                (1..=most).contains(percent)
+            })
         };
         Ok(Some(Self {
             max_size,
@@ -134,7 +136,8 @@ impl Cluster<'_> {
 
     fn node_without_room(&self, claim: &Claim, growth: i64) -> Option<&str> {
         let volume = self.volume_of(claim)?;
-        let mut pinned = self.nodes.by_name.values().filter(|node| volume.hostnames().any(|name| name == node.hostname()));
+        let mut pinned =
+            self.nodes.by_name.values().filter(|node| volume.hostnames().any(|name| name == node.hostname()));
         let full = pinned.find(|node| {
             let disk = self.reading(&node.metadata, keys::DATA_DISK_USAGE);
             disk.is_some_and(|disk| disk.capacity_bytes - disk.used_bytes < growth)

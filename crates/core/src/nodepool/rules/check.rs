@@ -20,14 +20,11 @@ impl Cluster<'_> {
     pub fn check(&self, pool: &NodePool) -> Result<Check, InvalidSpec> {
         let survey = Survey::new(self, pool, pool.spec.as_ref().map_err(Clone::clone)?);
         let facts = Facts { usage: survey.measure(), pending: survey.pending(), survey };
-        let settled = facts.lifecycle().or_else(|| facts.growth()).or_else(|| facts.reason_to_stay());
-        Ok(match settled {
-            Some(decision) => facts.report(decision, None, facts.survey.blockers(None)),
-            None => {
-                let (window, blocked) = (facts.window(), facts.survey.blockers(Some(facts.usage.averages)));
-                facts.report(facts.removal(window, &blocked), Some(window), blocked)
-            }
-        })
+        if let Some(decision) = facts.lifecycle().or_else(|| facts.growth()).or_else(|| facts.reason_to_stay()) {
+            return Ok(facts.report(decision, None, facts.survey.blockers(None)));
+        }
+        let (window, blocked) = (facts.window(), facts.survey.blockers(Some(facts.usage.averages)));
+        Ok(facts.report(facts.removal(window, &blocked), Some(window), blocked))
     }
 }
 
@@ -44,7 +41,7 @@ struct Window {
     elapsed: SignedDuration,
 }
 
-impl<'a> Facts<'a> {
+impl Facts<'_> {
     fn now(&self) -> Timestamp {
         self.survey.cluster.now
     }
@@ -190,7 +187,8 @@ impl<'a> Facts<'a> {
         if let Some(machine) = survey.machines.iter().find(|machine| machine.is(Stopping, StoppedBy::Power)) {
             return Decision::wait(Reason::Removing, format!("{} has to stop before it can start", machine.label()));
         }
-        let spare = survey.managed().filter(|each| each.is(Stopped, StoppedBy::ScaleDown) && !each.is_skipped(self.now()));
+        let spare =
+            survey.managed().filter(|each| each.is(Stopped, StoppedBy::ScaleDown) && !each.is_skipped(self.now()));
         let add = |message| Decision::new(Action::ScaleUp, reason, message);
         match spare.min_by_key(|machine| Reverse(machine.since)) {
             Some(machine) => add(format!("Restarting {}: {why}", machine.label())).by(Method::Restart).on(machine),
@@ -206,7 +204,10 @@ impl<'a> Facts<'a> {
         }
         if let Some(pod) = survey.pod_in_need(&self.pending) {
             let grace = survey.spec.scaling.pending_pods_grace_period;
-            return Some((Reason::PendingPods, format!("{} has been Pending for more than {grace}", pod.metadata.key())));
+            return Some((
+                Reason::PendingPods,
+                format!("{} has been Pending for more than {grace}", pod.metadata.key()),
+            ));
         }
         let unmeasured = self.usage.unmeasured.iter();
         let mut diluted = unmeasured.fold(self.usage.averages, |sum, node| sum.with_idle(&node.allocatable, 1));
@@ -234,7 +235,10 @@ impl<'a> Facts<'a> {
             let line = |resource: &Resource| {
                 format!("{}, not below {}%", self.describe(*resource), threshold(survey.target(*resource)))
             };
-            (Reason::WithinTargets, format!("No node to spare: {}", busy.iter().map(line).collect::<Vec<_>>().join("; ")))
+            (
+                Reason::WithinTargets,
+                format!("No node to spare: {}", busy.iter().map(line).collect::<Vec<_>>().join("; ")),
+            )
         } else if let Some(Waiting { pod, stuck }) = self.pending.iter().find(holds_back) {
             let note = stuck.map(|stuck| format!(" ({stuck})")).unwrap_or_default();
             (Reason::PodsPending, format!("Nothing is removed while {} is Pending{note}", pod.metadata.key()))
@@ -276,7 +280,8 @@ impl<'a> Facts<'a> {
         let scaling = &self.survey.spec.scaling;
         let length = scaling.scale_down_window;
         if window.elapsed < length.0 {
-            let message = format!("Both averages are below their thresholds; a node goes once that has held for {length}");
+            let message =
+                format!("Both averages are below their thresholds; a node goes once that has held for {length}");
             return Decision::wait(Reason::WindowRunning, message);
         }
         let Some((victim, pods)) = self.survey.victim(blocked) else {

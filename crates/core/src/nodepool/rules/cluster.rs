@@ -138,27 +138,27 @@ impl<'a> Cluster<'a> {
 pub(in crate::nodepool) struct NodeIndex<'a> {
     pub by_name: BTreeMap<&'a str, &'a Node>,
     by_provider_id: BTreeMap<&'a str, &'a Node>,
-    by_machine_label: BTreeMap<&'a str, &'a Node>,
+    labelled: BTreeMap<&'a str, &'a Node>,
 }
 
 impl<'a> NodeIndex<'a> {
     pub fn new(nodes: &'a [Arc<Node>]) -> Self {
         let by_name: BTreeMap<_, _> = nodes.iter().map(|node| (node.name(), &**node)).collect();
-        let (mut by_provider_id, mut by_machine_label) = (BTreeMap::new(), BTreeMap::new());
+        let (mut by_provider_id, mut labelled) = (BTreeMap::new(), BTreeMap::new());
         // A VM that comes back under another name leaves its old Node behind, so a Ready one is entered last.
         let (ready, other): (Vec<&Node>, Vec<&Node>) = by_name.values().partition(|node| node.ready);
         for node in other.into_iter().chain(ready) {
             match (&node.provider_id, node.metadata.labels.get(keys::MACHINE_LABEL)) {
                 (Some(id), _) => by_provider_id.insert(bare(id), node),
-                (None, Some(machine)) => by_machine_label.insert(machine, node),
+                (None, Some(machine)) => labelled.insert(machine, node),
                 (None, None) => None,
             };
         }
-        Self { by_name, by_provider_id, by_machine_label }
+        Self { by_name, by_provider_id, labelled }
     }
 
     pub fn of(&self, machine: &Machine) -> Option<&'a Node> {
-        self.with_id(machine.provider_id.as_deref()).or_else(|| self.by_machine_label.get(&*machine.name).copied())
+        self.with_id(machine.provider_id.as_deref()).or_else(|| self.labelled.get(&*machine.name).copied())
     }
 
     pub fn with_id(&self, provider_id: Option<&str>) -> Option<&'a Node> {

@@ -31,7 +31,10 @@ impl CronLine {
         };
         let fields: Vec<_> = line.split_whitespace().collect();
         let [minute, hour, day, month, weekday] = fields[..] else {
-            return Err(format!("it has {} fields, not five: minute, hour, day of month, month, weekday", fields.len()));
+            return Err(format!(
+                "it has {} fields, not five: minute, hour, day of month, month, weekday",
+                fields.len()
+            ));
         };
         let minutes = Field { what: "minute", first: 0, last: 59, names: &[] }.numbers(minute)?;
         let hours = Field { what: "hour", first: 0, last: 23, names: &[] }.numbers(hour)?;
@@ -107,7 +110,9 @@ impl Field {
             let (from, to) = match range.split_once('-') {
                 Some((from, to)) => (self.value(from)?, self.value(to)?),
                 None if matches!(range, "*" | "?") => (self.first, self.last),
-                None => self.value(range).map(|from| (from, if step.is_some() { self.last.max(from) } else { from }))?,
+                None => {
+                    self.value(range).map(|from| (from, if step.is_some() { self.last.max(from) } else { from }))?
+                }
             };
             if from > to {
                 return Err(format!("the {} range {range} runs backwards", self.what));
@@ -137,7 +142,10 @@ mod tests {
     fn firings(line: &str, zone: &str, from: &str, count: usize) -> Vec<String> {
         let (line, zone) = (CronLine::parse(line).unwrap(), zone::find(zone).unwrap());
         let firings = std::iter::successors(from.parse().ok(), |at| line.next(&zone, *at)).skip(1).take(count);
-        firings.inspect(|at| assert_eq!(line.last(&zone, *at), Some(*at))).map(|at| at.strftime("%a %d %H:%M").to_string()).collect()
+        firings
+            .inspect(|at| assert_eq!(line.last(&zone, *at), Some(*at)))
+            .map(|at| at.strftime("%a %d %H:%M").to_string())
+            .collect()
     }
 
     #[test]
@@ -166,7 +174,8 @@ mod tests {
 
     #[test]
     fn other_dialects_are_refused() {
-        let lines = "* * * *|* * * * * *|0 0 * * 5-1|*/0 * * * *|0 0 L * *|0 0 * * 1#2|@every 1h|TZ=UTC * * * *|60 * * * *|";
+        let lines =
+            "* * * *|* * * * * *|0 0 * * 5-1|*/0 * * * *|0 0 L * *|0 0 * * 1#2|@every 1h|TZ=UTC * * * *|60 * * * *|";
         for line in lines.split('|') {
             assert!(CronLine::parse(line).is_err(), "{line}");
         }
@@ -190,8 +199,8 @@ mod tests {
             };
             let quarter = |offset: i64| instant((now / 900 + offset) * 900).unwrap();
             let now = instant(now).unwrap();
-            prop_assert_eq!(line.last(&zone, now), (0..).map(|back| quarter(-back)).find(fires));
-            prop_assert_eq!(line.next(&zone, now), (1..).map(quarter).find(fires));
+            prop_assert_eq!(line.last(&zone, now), (0..2000).map(|back| quarter(-back)).find(fires));
+            prop_assert_eq!(line.next(&zone, now), (1..2000).map(quarter).find(fires));
         }
 
         #[test]

@@ -54,13 +54,16 @@ impl Cluster<'_> {
     /// A decision for each Running machine of `pool` that has a data disk.
     pub fn check_disks(&self, pool: &NodePool) -> Vec<DiskDecision> {
         let Ok(spec) = &pool.spec else { return Vec::new() };
-        let running = Survey::new(self, pool, spec).machines.into_iter().filter(|each| each.state == MachineState::Running);
+        let running =
+            Survey::new(self, pool, spec).machines.into_iter().filter(|each| each.state == MachineState::Running);
         let decisions = running.filter_map(|machine| {
             let (disk, node) = (machine.stored.data_disk.as_ref()?, machine.label());
             let reading = machine.node.and_then(|node| self.reading(&node.metadata, keys::DATA_DISK_USAGE));
             let request = spec.node_request(node);
-            let asked_size = request.and_then(|request| request.data_disk_size_gib).filter(|size| *size > disk.size_gib);
-            let asked_vpus = request.and_then(|request| request.vpus_per_gb).filter(|vpus| Some(*vpus) != disk.vpus_per_gb);
+            let asked_size =
+                request.and_then(|request| request.data_disk_size_gib).filter(|size| *size > disk.size_gib);
+            let asked_vpus =
+                request.and_then(|request| request.vpus_per_gb).filter(|vpus| Some(*vpus) != disk.vpus_per_gb);
             let (reason, size, message) = if disk.modifying || disk.growing_to_gib.is_some() {
                 (Reason::Resizing, None, "The provider is changing the disk".to_owned())
             } else if asked_size.or(asked_vpus).is_some() {

@@ -83,7 +83,10 @@ impl<'a> Host<'a> {
 
     pub fn remembered(&self) -> NodeTemplate {
         let labels = self.labels.iter().filter(|(key, _)| *key != keys::HOSTNAME);
-        NodeTemplate { labels: labels.map(|(key, value)| (key.into(), value.into())).collect(), allocatable: self.free.clone() }
+        NodeTemplate {
+            labels: labels.map(|(key, value)| (key.into(), value.into())).collect(),
+            allocatable: self.free.clone(),
+        }
     }
 }
 
@@ -137,7 +140,9 @@ impl<'a: 'h, 'h> Trial<'a, 'h> {
         let mut consider = |other: &'a Pod, labels: &'h Labels| {
             let own = pod.needs.anti_affinity.iter().filter(|term| term.repels(pod, other));
             let theirs = other.needs.anti_affinity.iter().filter(|term| term.repels(other, pod));
-            closed.extend(own.chain(theirs).filter_map(|term| Some((&*term.topology_key, labels.get(&term.topology_key)?))));
+            closed.extend(
+                own.chain(theirs).filter_map(|term| Some((&*term.topology_key, labels.get(&term.topology_key)?))),
+            );
         };
         let bound: Vec<&Pod> = if pod.needs.anti_affinity.is_empty() {
             cluster.repelling.clone()
@@ -174,13 +179,15 @@ impl<'a> Survey<'a> {
             listeners: Vec::new(),
         };
         let host = if let Some(node) = self.model() {
-            let on_every_node: Vec<_> = self.cluster.pods_on(node).iter().copied().filter(|pod| !pod.is_app()).collect();
+            let on_every_node: Vec<_> =
+                self.cluster.pods_on(node).iter().copied().filter(|pod| !pod.is_app()).collect();
             Host::holding(node, &on_every_node)
         } else if let Some(last) = &self.pool.status.node_template {
             unseen(last.labels.clone().into_iter().collect(), last.allocatable.as_ref())
         } else {
             let node_type = &infrastructure.node_type;
-            let labels = [("kubernetes.io/os", "linux"), ("node.kubernetes.io/instance-type", &node_type.instance_type)];
+            let labels =
+                [("kubernetes.io/os", "linux"), ("node.kubernetes.io/instance-type", &node_type.instance_type)];
             unseen(labels.into_iter().collect(), node_type.allocatable.as_ref())
         };
         let inherited = host.labels.iter().filter(|(key, _)| *key != keys::MACHINE_LABEL);

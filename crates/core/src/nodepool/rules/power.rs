@@ -21,7 +21,8 @@ impl Schedule {
 
     fn parse(&self) -> Result<(CronLine, CronLine, TimeZone), InvalidSchedule> {
         let line = |field, text: &str| {
-            CronLine::parse(text).map_err(|why| InvalidSchedule(format!("spec.power.schedule.{field} is {text:?}; {why}")))
+            CronLine::parse(text)
+                .map_err(|why| InvalidSchedule(format!("spec.power.schedule.{field} is {text:?}; {why}")))
         };
         let zone = zone::find(if self.time_zone.is_empty() { "UTC" } else { &self.time_zone })
             .map_err(|why| InvalidSchedule(format!("spec.power.schedule.timeZone: {why}")));
@@ -77,8 +78,11 @@ impl<'a> Survey<'a> {
 
     /// The running pools that the pods of these machines are allowed onto, and that may grow for them.
     pub fn pools_taking_over(&self, machines: &[Member<'a>]) -> Vec<String> {
-        let pods: Vec<_> =
-            machines.iter().filter_map(|machine| machine.node).flat_map(|node| self.cluster.app_pods_on(node)).collect();
+        let pods: Vec<_> = machines
+            .iter()
+            .filter_map(|machine| machine.node)
+            .flat_map(|node| self.cluster.app_pods_on(node))
+            .collect();
         let takes_over = |other: &Survey<'_>| {
             let template = other.template();
             other.is_powered() && pods.iter().any(|pod| template.allows(pod))

@@ -41,7 +41,8 @@ pub(super) struct PoolNode<'a> {
 
 /// Whether a booting machine's Node is usable. After a restart the Node may still show its Ready of before.
 pub(in crate::nodepool) fn has_joined(spec: &Spec, machine: &Machine, node: &Node) -> bool {
-    let at_startup = |key: &String| STARTUP_TAINTS.contains(&&**key) || spec.infrastructure.startup_taints.contains(key);
+    let at_startup =
+        |key: &String| STARTUP_TAINTS.contains(&&**key) || spec.infrastructure.startup_taints.contains(key);
     node.ready
         && !node.taints.iter().any(|taint| at_startup(&taint.key))
         && (machine.state != MachineState::Starting || node.heartbeat > machine.since)
@@ -52,7 +53,8 @@ impl<'a> Survey<'a> {
         let member = |stored: &'a Machine| {
             let node = cluster.nodes.of(stored);
             let joined = stored.state.is_booting() && node.is_some_and(|node| has_joined(spec, stored, node));
-            let (state, since) = if joined { (MachineState::Running, Some(cluster.now)) } else { (stored.state, stored.since) };
+            let (state, since) =
+                if joined { (MachineState::Running, Some(cluster.now)) } else { (stored.state, stored.since) };
             Member { stored, state, since, node }
         };
         let mut machines: Vec<_> = pool.status.machines.iter().map(member).collect();
@@ -62,7 +64,8 @@ impl<'a> Survey<'a> {
         let mut nodes: Vec<_> = matched.collect();
         let taken: BTreeSet<_> = nodes.iter().map(|each| each.node.name()).collect();
         let labelled = |node: &&Node| node.metadata.labels.get(keys::POOL_LABEL) == Some(&pool.metadata.name);
-        let others = cluster.nodes.by_name.values().copied().filter(labelled).filter(|node| !taken.contains(node.name()));
+        let others =
+            cluster.nodes.by_name.values().copied().filter(labelled).filter(|node| !taken.contains(node.name()));
         nodes.extend(others.map(|node| PoolNode { node, machine: None }));
         nodes.sort_by_key(|each| each.node.name());
 
@@ -167,7 +170,12 @@ impl PoolNode<'_> {
 impl Decision {
     pub(super) fn on(self, machine: Member<'_>) -> Self {
         let name = &machine.stored.name;
-        Self { machine: Some(name.clone()), node: machine.node_name().map(str::to_owned), targets: vec![name.clone()], ..self }
+        Self {
+            machine: Some(name.clone()),
+            node: machine.node_name().map(str::to_owned),
+            targets: vec![name.clone()],
+            ..self
+        }
     }
 
     pub(super) fn on_all(self, machines: &[Member<'_>]) -> Self {

@@ -37,7 +37,8 @@ impl<'a> Survey<'a> {
     /// The managed Ready node with the fewest app pods and no blocker.
     pub fn victim(&self, blocked: &BTreeMap<String, Blocker>) -> Option<(Member<'a>, usize)> {
         let free = self.ready().filter(|each| each.is_managed() && !blocked.contains_key(each.node.name()));
-        free.filter_map(|each| Some((each.machine?, self.cluster.app_pods_on(each.node).len()))).min_by_key(|(_, pods)| *pods)
+        free.filter_map(|each| Some((each.machine?, self.cluster.app_pods_on(each.node).len())))
+            .min_by_key(|(_, pods)| *pods)
     }
 
     /// Whether draining this machine would leave the controller without a place to run.

@@ -32,7 +32,10 @@ fn a_disk_grows_one_step_at_a_time() {
         (disk(json!({"sizeGiB": 130})), (Reason::AtMaxSize, 130)),
         (disk(json!({"modifying": true})), (Reason::Resizing, 100)),
         (disk(json!({"lastGrowTime": at(-21_599)})), (Reason::Cooldown, 100)),
-        (disk(json!({"lastGrowTime": at(-21_600), "capacityBytesBeforeGrow": 100 * GIB})), (Reason::FilesystemNotGrown, 100)),
+        (
+            disk(json!({"lastGrowTime": at(-21_600), "capacityBytesBeforeGrow": 100 * GIB})),
+            (Reason::FilesystemNotGrown, 100),
+        ),
         (read(&reading(79, 100, 0)), (Reason::BelowThreshold, 100)),
         (read(&reading(99, 100, 181)), (Reason::UsageUnknown, 100)),
         (read(&reading(0, 0, 0)), (Reason::UsageUnknown, 100)),
@@ -76,7 +79,10 @@ fn a_claim_grows_in_whole_gib_up_to_its_maximum() {
         (annotated(keys::AUTORESIZE_LAST_TIME, &at(-599).to_string()), (Reason::Cooldown, None)),
         (annotated(keys::VOLUME_USAGE, "full"), (Reason::UsageUnknown, None)),
         (json!({"spec": {"storageClassName": "slow"}}), (Reason::NotExpandable, None)),
-        (json!({"status": {"conditions": [{"type": "FileSystemResizePending", "status": "True"}]}}), (Reason::Resizing, None)),
+        (
+            json!({"status": {"conditions": [{"type": "FileSystemResizePending", "status": "True"}]}}),
+            (Reason::Resizing, None),
+        ),
     ] {
         assert_eq!(decide(World::default(), patch), expected);
     }

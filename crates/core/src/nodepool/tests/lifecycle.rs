@@ -1,7 +1,13 @@
 use super::*;
 
 fn vm(node: &str, state: VmState) -> Vm {
-    Vm { machine: format!("apps-{node}"), id: node.into(), provider_id: Some(format!("vm://{node}")), state, ..Vm::default() }
+    Vm {
+        machine: format!("apps-{node}"),
+        id: node.into(),
+        provider_id: Some(format!("vm://{node}")),
+        state,
+        ..Vm::default()
+    }
 }
 
 fn operations(ledger: &Ledger, inventory: &Inventory) -> Vec<&'static str> {
@@ -78,8 +84,12 @@ fn outside_changes_are_followed() {
 fn a_new_node_gets_the_labels_that_it_lacks_and_an_old_one_only_the_pools() {
     let added = |since| {
         let world = World::new(&["a"]).spec(json!({"infrastructure": {"nodeLabels": {"team": "shop", "zone": "b"}}}));
-        let world = world.machine("a", json!({"since": at(since)})).node("a", json!({"metadata": {"labels": {keys::POOL_LABEL: null}}}));
-        let Some((_, NodeChore::Label(labels))) = world.ledger().chores(&world.objects().nodes, None).pop() else { panic!() };
+        let world = world
+            .machine("a", json!({"since": at(since)}))
+            .node("a", json!({"metadata": {"labels": {keys::POOL_LABEL: null}}}));
+        let Some((_, NodeChore::Label(labels))) = world.ledger().chores(&world.objects().nodes, None).pop() else {
+            panic!()
+        };
         labels.into_keys().collect::<Vec<_>>()
     };
     assert_eq!(added(0), ["team", keys::POOL_LABEL]);
@@ -89,7 +99,8 @@ fn a_new_node_gets_the_labels_that_it_lacks_and_an_old_one_only_the_pools() {
 #[test]
 fn only_our_own_cordon_is_taken_off() {
     let cordon = || json!({"spec": {"unschedulable": true}});
-    let world = World::new(&["a", "b"]).node("a", merge(cordon(), annotated(keys::CORDONED_BY, "apps"))).node("b", cordon());
+    let world =
+        World::new(&["a", "b"]).node("a", merge(cordon(), annotated(keys::CORDONED_BY, "apps"))).node("b", cordon());
     let nodes = world.objects().nodes;
     assert_eq!(world.ledger().chores(&nodes, None), [(&*nodes[0], NodeChore::Uncordon)]);
 }
@@ -129,10 +140,14 @@ fn volumes_get_a_minute_to_detach_and_a_refusal_puts_the_node_back() {
 #[test]
 fn only_the_disk_of_a_vm_that_is_known_never_to_have_joined_is_deleted() {
     for never_joined in [true, false] {
-        let machine = json!({"state": "Launching", "neverJoined": never_joined, "dataDisk": {"id": "disk", "sizeGiB": 9}});
+        let machine =
+            json!({"state": "Launching", "neverJoined": never_joined, "dataDisk": {"id": "disk", "sizeGiB": 9}});
         let mut ledger = World::new(&[]).machine("a", machine).decided();
         let inventory = ledger.take_inventory(&[vm("a", VmState::Running)], &[]);
-        assert_eq!(ledger.calls(&inventory), [Call::Terminate { vm: vm("a", VmState::Running), with_disk: never_joined }]);
+        assert_eq!(
+            ledger.calls(&inventory),
+            [Call::Terminate { vm: vm("a", VmState::Running), with_disk: never_joined }]
+        );
         ledger.forget("apps-a");
         assert_eq!(ledger.pool().status.retained_disks.is_empty(), never_joined);
     }

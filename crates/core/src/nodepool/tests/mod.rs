@@ -116,7 +116,9 @@ impl World {
 
     fn objects(&self) -> Objects {
         let mut samples = Samples::default();
-        decode(&self.samples).into_iter().for_each(|sample| samples.insert(sample));
+        for sample in decode(&self.samples) {
+            samples.insert(sample);
+        }
         Objects {
             pools: decode(&self.pools),
             nodes: decode(&self.nodes),

@@ -6,7 +6,8 @@ fn booting(world: World, name: &str) -> World {
 
 #[test]
 fn a_pod_gets_a_node_once_its_grace_period_has_passed() {
-    let created = |seconds| World::new(&["a"]).pod("p", None, "1", json!({"metadata": {"creationTimestamp": at(seconds)}}));
+    let created =
+        |seconds| World::new(&["a"]).pod("p", None, "1", json!({"metadata": {"creationTimestamp": at(seconds)}}));
     assert_eq!(created(-121).verdict(), "scaleUp PendingPods");
     assert_eq!(created(-120).verdict(), "noChange PodsPending");
     assert_eq!(created(-100).check().recheck_at, Some(at(20) + SignedDuration::from_millis(1)));
@@ -14,7 +15,9 @@ fn a_pod_gets_a_node_once_its_grace_period_has_passed() {
 
 #[test]
 fn booting_machines_take_pods_first() {
-    let two = |cpu, patch: Value| booting(World::new(&["a"]), "b").pod("p", None, cpu, patch.clone()).pod("q", None, cpu, patch).verdict();
+    let two = |cpu, patch: Value| {
+        booting(World::new(&["a"]), "b").pod("p", None, cpu, patch.clone()).pod("q", None, cpu, patch).verdict()
+    };
     assert_eq!(two("500m", json!({})), "noChange WaitingForNodes");
     assert_eq!(two("501m", json!({})), "scaleUp PendingPods");
     assert_eq!(two("1m", repelling(keys::HOSTNAME)), "scaleUp PendingPods");
@@ -37,7 +40,12 @@ fn a_pod_that_no_new_node_could_help_is_stuck() {
         (world.clone(), "1m", json!({"status": {"nominatedNodeName": "a"}}), Some(Stuck::Preempting)),
         (world.clone(), "1m", mounts(), Some(Stuck::Volume)),
         (World { claims: vec![claim.clone()], ..world.clone() }, "1m", mounts(), None),
-        (World { claims: vec![claim], volumes: vec![volume_on("a")], ..world.clone() }, "1m", mounts(), Some(Stuck::Volume)),
+        (
+            World { claims: vec![claim], volumes: vec![volume_on("a")], ..world.clone() },
+            "1m",
+            mounts(),
+            Some(Stuck::Volume),
+        ),
         (world.clone().machine("a", json!({"since": at(-299)})), "1m", json!({}), Some(Stuck::NewNodeDidNotHelp)),
         (world, "1m", repelling("zone"), Some(Stuck::Conflict)),
     ] {
@@ -59,7 +67,8 @@ fn a_restarted_node_that_still_has_our_cordon_buys_no_second_one() {
 #[test]
 fn only_a_pod_that_is_allowed_onto_the_template_is_the_pools() {
     let taints = json!({"infrastructure": {"nodeTaints": [{"key": "gpu", "effect": "NoSchedule"}], "nodeLabels": {"cores": "8"}}});
-    let pods = |spec| World::new(&[]).spec(taints.clone()).pod("p", None, "1", json!({"spec": spec})).check().pending_pods;
+    let pods =
+        |spec| World::new(&[]).spec(taints.clone()).pod("p", None, "1", json!({"spec": spec})).check().pending_pods;
     let tolerant = |patch| merge(json!({"tolerations": [{"key": "gpu", "operator": "Exists"}]}), patch);
     let more_cores_than = |cores| {
         let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": "cores", "operator": "Gt", "values": [cores]}]}]});
@@ -74,7 +83,8 @@ fn only_a_pod_that_is_allowed_onto_the_template_is_the_pools() {
 #[test]
 fn an_empty_pool_remembers_its_last_node() {
     let template = World::new(&["a"]).decided().pool().status.node_template.clone();
-    let empty = World::new(&[]).pool(json!({"spec": {"scaling": {"minNodes": 0}}, "status": {"nodeTemplate": template}}));
+    let empty =
+        World::new(&[]).pool(json!({"spec": {"scaling": {"minNodes": 0}}, "status": {"nodeTemplate": template}}));
     let in_zone = |cpu| empty.clone().pod("p", None, cpu, json!({"spec": {"nodeSelector": {"zone": "a"}}})).verdict();
     assert_eq!([in_zone("1"), in_zone("2")], ["scaleUp PendingPods", "noChange PodsPending"]);
 }

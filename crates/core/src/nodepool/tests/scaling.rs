@@ -16,7 +16,9 @@ fn an_average_must_be_above_its_target_and_both_below_their_thresholds() {
 fn containers_count_unless_a_pod_that_is_not_new_lacks_a_sample() {
     let mut world = World::new(&["a"]).usage("a", 60, 60).pod("one", Some("a"), "0", json!({}));
     let usage = json!({"usage": {"cpu": "200m", "memory": "1Mi"}});
-    world.samples.push(json!({"metadata": {"namespace": "shop", "name": "one"}, "timestamp": at(-5), "containers": [usage]}));
+    world
+        .samples
+        .push(json!({"metadata": {"namespace": "shop", "name": "one"}, "timestamp": at(-5), "containers": [usage]}));
     let with_pod_from = |created| {
         let world = world.clone().pod("two", Some("a"), "0", json!({"metadata": {"creationTimestamp": at(created)}}));
         world.check().averages.percent(Resource::Cpu)
@@ -52,7 +54,8 @@ fn a_reused_node_name_is_not_the_machine() {
 
 #[test]
 fn the_window_restarts_after_an_outage_an_edit_and_a_removal() {
-    let elapsed = |status| World::new(&["a", "b"]).pool(json!({"status": status})).check().window_elapsed.unwrap().as_secs();
+    let elapsed =
+        |status| World::new(&["a", "b"]).pool(json!({"status": status})).check().window_elapsed.unwrap().as_secs();
     assert_eq!(elapsed(json!({"observedGeneration": 1})), 600);
     assert_eq!(elapsed(json!({"observedGeneration": 7})), 0);
     assert_eq!(elapsed(json!({"autoscaler": {"lastCheckTime": at(-181)}})), 0);
@@ -86,7 +89,10 @@ fn each_blocker_is_found() {
         (World { budgets: vec![budget(0)], ..with_pod(json!({})) }, Some(Blocker::DisruptionBudget)),
         (World { budgets: vec![budget(1), budget(1)], ..with_pod(json!({})) }, Some(Blocker::DisruptionBudget)),
         (World { budgets: vec![budget(1)], ..with_pod(json!({})) }, None),
-        (with_pod(json!({})).pod("q", Some("a"), "100m", json!({})).pod("r", Some("b"), "850m", json!({})), Some(Blocker::PodsWouldNotFit)),
+        (
+            with_pod(json!({})).pod("q", Some("a"), "100m", json!({})).pod("r", Some("b"), "850m", json!({})),
+            Some(Blocker::PodsWouldNotFit),
+        ),
         (with_pod(port()).pod("q", Some("b"), "0", port()), Some(Blocker::PodsWouldNotFit)),
         (with_pod(json!({})).pod("q", Some("b"), "0", repelling(keys::HOSTNAME)), Some(Blocker::PodsWouldNotFit)),
         (with_pod(repelling("zone")), None),
@@ -106,7 +112,8 @@ fn the_machine_stopped_last_is_restarted_before_any_launch() {
 
 #[test]
 fn a_drain_is_given_up_when_it_is_late_or_its_node_is_needed() {
-    let draining = |by, since| World::new(&["a"]).machine("a", json!({"state": "Draining", "stoppedBy": by, "since": at(since)}));
+    let draining =
+        |by, since| World::new(&["a"]).machine("a", json!({"state": "Draining", "stoppedBy": by, "since": at(since)}));
     assert_eq!(draining("ScaleDown", -600).verdict(), "noChange Removing");
     assert_eq!(draining("ScaleDown", -601).verdict(), "cancelDrain DrainTimeout a");
     assert_eq!(draining("ScaleDown", -1).usage("a", 90, 0).verdict(), "cancelDrain CapacityNeeded a");

@@ -45,7 +45,12 @@ pub struct Check {
 }
 
 impl Facts<'_> {
-    pub(super) fn report(&self, decision: Decision, window: Option<Window>, blocked: BTreeMap<String, Blocker>) -> Check {
+    pub(super) fn report(
+        &self,
+        decision: Decision,
+        window: Option<Window>,
+        blocked: BTreeMap<String, Blocker>,
+    ) -> Check {
         let survey = &self.survey;
         let stuck = self.pending.iter().filter_map(|waiting| Some((waiting.pod.metadata.key(), waiting.stuck?)));
         let is_low = survey.ready().count() > self.usage.unmeasured.len() && self.not_below_thresholds().is_empty();
@@ -67,7 +72,11 @@ impl Facts<'_> {
             unmeasured: self.usage.unmeasured.first().map(|node| node.name().to_owned()),
             not_ready: not_ready.map(|each| each.node.name().to_owned()),
             template: survey.model().map(|_| survey.template().remembered()),
-            pools_taking_over: if stops_pool { survey.pools_taking_over(&survey.machines_to_stop()) } else { Vec::new() },
+            pools_taking_over: if stops_pool {
+                survey.pools_taking_over(&survey.machines_to_stop())
+            } else {
+                Vec::new()
+            },
             blocked,
             decision,
         }
