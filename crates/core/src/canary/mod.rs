@@ -1,1 +1,59 @@
-//! Proving new resources on live pods.
+//! Proving new CPU and memory values on a workload's live pods.
+//!
+//! [`decide`] is the whole state machine: one pass over a canary, its status and the objects around it. It returns
+//! the writes to make, in an order that is safe to cut short anywhere. [`admit`] is the webhook's rule.
+//!
+//! | A pass | Reads on in |
+//! |---|---|
+//! | Outside a run | `idle`, which asks `result` what stands, `candidate` what to try and `gates` whether it may |
+//! | In a run | `run`, which asks `harm` for a reason to stop, then `progress` and `analysis` for the next move |
+//! | Undoing a run | `rollback` |
+
+mod admission;
+mod analysis;
+mod api;
+mod candidate;
+mod decision;
+mod feedback;
+mod gates;
+mod harm;
+mod idle;
+mod pass;
+mod pods;
+mod progress;
+mod query;
+mod resources;
+mod result;
+mod rollback;
+mod run;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod vpa;
+mod workload;
+
+pub use admission::{Admission, admit};
+#[cfg(feature = "crd")]
+pub use api::crd;
+pub use api::{Canary, Phase, PodState, Status};
+pub use candidate::{bumped_limit, meets_threshold};
+pub use decision::{Action, Decision, Details, Notice, Outcome, Purpose, Reason, Resize, Write};
+pub use feedback::Feedback;
+pub use pass::{Settings, decide};
+pub use progress::step_pods;
+pub use query::{Query, Sample, check_prometheus_url};
+pub use resources::ResourceMap;
+pub use snapshot::{Node, Snapshot};
+pub use vpa::Vpa;
+pub use workload::{Workload, WorkloadKind, WorkloadRef};
+
+use crate::object::Kind;
+
+/// The custom resource.
+pub const KIND: Kind = Kind::namespaced("trimtab.dev/v1alpha1", "ResourceCanary", "resourcecanaries");
+
+/// The finalizer that a canary carries during a run.
+pub const FINALIZER: &str = "trimtab.dev/resource-canary";
+
+/// The annotation that names the canary on its target during a run. The VPA updater leaves such a workload alone.
+pub const HOLD: &str = "trimtab.dev/resource-canary";

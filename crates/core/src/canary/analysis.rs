@@ -1,0 +1,174 @@
+//! Watching a filled step: the pause, and the throttling analysis if there is one.
+//!
+//! A missing figure is neither good nor bad until `onMetricsUnavailable` decides.
+
+use super::api::{AnalysisMode, CpuThrottling, Duration, Fraction, Measurement, Unavailable};
+use super::harm::Stop;
+use super::pass::{Flow, Pass, Verdict, count, wait};
+use super::run::Run;
+use super::{Action, Query, Reason, Sample, pods, rollback};
+use crate::object::Text;
+use jiff::Timestamp;
+use std::collections::BTreeMap;
+use std::ops::ControlFlow::{Break, Continue};
+
+/// The selected pods that can be throttled, each with its candidate containers that have a CPU limit.
+pub type Expected = BTreeMap<Text, Vec<Text>>;
+
+/// Lets the step through once it has been watched long enough, with what is missing if it passes unmeasured.
+pub fn observe(pass: &mut Pass<'_>, run: &mut Run<'_>, pause_ends: Timestamp) -> Flow<Option<String>> {
+    let expected = expected(run);
+    let Some(policy) = pass.spec.throttling().filter(|_| !expected.is_empty()) else {
+        pause(pass, pause_ends)?;
+        return Continue(None);
+    };
+
+    // Until then the window would reach back to before the resize.
+    let applied =
+        run.record.pods.iter().filter_map(|entry| entry.applied_at).max().unwrap_or(run.record.step_started_at);
+    let full = policy.window.after(applied);
+    if !pass.reached(full) {
+        pass.details.until = Some(full);
+        return wait(Reason::AnalysisWindow, format!("the first measurement needs a full window, at {full}"));
+    }
+
+    let analysis =
+        Analysis { policy, expected, due: pause_ends.max(full), grace: Duration(pass.settings.metrics_grace) };
+    if let Some(samples) = &pass.feedback.samples {
+        let measurement =
+            analysis.measure(samples.as_deref().unwrap_or_default(), run.record.measurement.as_ref(), pass.now);
+        report(pass, analysis.gap(&measurement), samples.as_ref().err());
+        run.record.measurement = Some(measurement);
+    }
+    if let Some(stop) = run.record.measurement.as_ref().and_then(|measurement| analysis.judge(measurement)) {
+        return rollback::begin(pass, run, stop);
+    }
+    let Some(measurement) = run.record.measurement.as_ref().filter(|it| !analysis.is_stale(pass, it)) else {
+        pass.query = Some(Query::new(pass, policy, &analysis.expected));
+        return Break(Verdict::new(Action::Analyze, Reason::Measure, "asking Prometheus for CPU throttling"));
+    };
+    pause(pass, analysis.due)?;
+    match analysis.gap(measurement) {
+        Some(gap) if !analysis.is_expired(measurement) => wait(Reason::MetricsPending, gap),
+        gap => Continue(gap),
+    }
+}
+
+pub fn go_on_despite(pass: &mut Pass<'_>, gap: &str) {
+    let message = format!("{gap}; going on, as onMetricsUnavailable is Pass");
+    pass.set_condition("MetricsAvailable", false, Reason::MetricsUnavailable, &message);
+    pass.warn(Reason::MetricsUnavailable, message);
+}
+
+fn expected(run: &Run<'_>) -> Expected {
+    let limited = run.selected().map(|(entry, pod)| {
+        let own = pods::resources(&pod.spec);
+        let names = run.record.candidate_resources.names().filter(|name| own.get(name).limits.cpu.is_some());
+        (entry.name.clone(), names.cloned().collect::<Vec<_>>())
+    });
+    limited.filter(|(_, containers)| !containers.is_empty()).collect()
+}
+
+fn pause(pass: &mut Pass<'_>, due: Timestamp) -> Flow {
+    if pass.reached(due) {
+        return Continue(());
+    }
+    pass.details.until = Some(due);
+    wait(Reason::Pausing, format!("watching the resized pods until {due}"))
+}
+
+fn report(pass: &mut Pass<'_>, gap: Option<String>, failure: Option<&String>) {
+    match failure.map(|cause| format!("the query failed: {cause}")).or(gap) {
+        Some(message) => pass.set_condition("MetricsAvailable", false, Reason::MetricsUnavailable, &message),
+        None => {
+            pass.set_condition("MetricsAvailable", true, Reason::Measure, "every resized pod has throttling figures");
+        }
+    }
+}
+
+struct Analysis<'a> {
+    policy: &'a CpuThrottling,
+    expected: Expected,
+    /// When the step may end: after the pause, and after a full window.
+    due: Timestamp,
+    grace: Duration,
+}
+
+impl Analysis<'_> {
+    fn threshold(&self) -> Fraction {
+        Fraction::new(self.policy.threshold_fraction).unwrap_or_default()
+    }
+
+    /// A pod counts by its worst container. One above the threshold is proof enough; a clean bill needs them all.
+    fn measure(&self, samples: &[Sample], previous: Option<&Measurement>, now: Timestamp) -> Measurement {
+        let mut found = BTreeMap::<(&str, &str), Option<Fraction>>::new();
+        for sample in samples {
+            let worst = found.entry((&sample.pod, &sample.container)).or_default();
+            *worst = Fraction::new(sample.value).max(*worst);
+        }
+        let pods = self.expected.iter().filter_map(|(pod, containers)| {
+            let mut fractions = containers.iter().map(|name| found.get(&(&**pod, &**name)).copied().flatten());
+            let worst = fractions.clone().flatten().max()?;
+            (worst > self.threshold() || fractions.all(|it| it.is_some())).then(|| (pod.clone(), worst.to_string()))
+        });
+        let pods: BTreeMap<_, _> = pods.collect();
+        let since = previous.and_then(|previous| previous.unavailable_since).unwrap_or(now);
+        Measurement { at: now, unavailable_since: (pods.len() < self.expected.len()).then_some(since), pods }
+    }
+
+    fn judge(&self, measurement: &Measurement) -> Option<Stop> {
+        let throttled = |message| Stop::failure(Reason::CpuThrottled, message);
+        if let Some(message) = self.breach(measurement, self.expected.len()) {
+            return Some(throttled(message));
+        }
+        let gap = self.gap(measurement).filter(|_| self.is_expired(measurement))?;
+        match self.policy.on_metrics_unavailable {
+            Unavailable::Fail => Some(Stop::failure(Reason::MetricsUnavailable, gap)),
+            Unavailable::Pass => self.breach(measurement, self.measured(measurement).count()).map(throttled),
+        }
+    }
+
+    /// Judges the measured pods as part of `population` pods, the others counting as not throttled.
+    fn breach(&self, measurement: &Measurement, population: usize) -> Option<String> {
+        let threshold = self.threshold();
+        let (pod, worst) = self.measured(measurement).max_by_key(|(_, fraction)| *fraction)?;
+        let above = self.measured(measurement).filter(|(_, fraction)| *fraction > threshold).count();
+        let sum: u64 = self.measured(measurement).map(|(_, fraction)| u64::from(fraction.0)).sum();
+        let (is_breach, scope) = match self.policy.mode {
+            AnalysisMode::AnyPod => (above > 0, String::new()),
+            AnalysisMode::PercentageOfPods => (
+                above * 100 >= count(self.policy.percentage_of_pods_threshold) * population,
+                format!(", which {above} of {population} pods exceed"),
+            ),
+            AnalysisMode::Average => (
+                sum > u64::from(threshold.0) * population as u64,
+                format!(", which the average of {population} pods exceeds"),
+            ),
+        };
+        is_breach
+            .then(|| format!("pod {pod}: throttled in {worst} of its CPU periods; the threshold is {threshold}{scope}"))
+    }
+
+    fn measured<'a>(&'a self, measurement: &'a Measurement) -> impl Iterator<Item = (&'a Text, Fraction)> {
+        self.expected.keys().filter_map(|pod| Some((pod, measurement.of(pod)?)))
+    }
+
+    /// What is missing, if anything.
+    fn gap(&self, measurement: &Measurement) -> Option<String> {
+        let example = self.expected.keys().find(|pod| measurement.of(pod).is_none())?;
+        let (all, measured) = (self.expected.len(), self.measured(measurement).count());
+        Some(format!("no throttling figures for {} of {all} pods, such as {example}", all - measured))
+    }
+
+    /// Whether figures that are missing have been so for too long.
+    fn is_expired(&self, measurement: &Measurement) -> bool {
+        let since = measurement.unavailable_since.unwrap_or(measurement.at);
+        measurement.at >= self.due.max(self.grace.after(since))
+    }
+
+    /// A step never passes on a measurement from before its end.
+    fn is_stale(&self, pass: &mut Pass<'_>, measurement: &Measurement) -> bool {
+        let interval = Duration(pass.settings.analysis_interval).max(Duration::seconds(1));
+        pass.elapsed(interval, measurement.at) || measurement.at < self.due && pass.reached(self.due)
+    }
+}

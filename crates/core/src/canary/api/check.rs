@@ -1,0 +1,141 @@
+//! The schema's rules, for canaries that no API server has checked.
+
+use super::policy::{CpuThrottling, RefreshPolicy, Rollout};
+use super::spec::{Manual, Source};
+use super::{Duration, Spec};
+use crate::canary::check_prometheus_url;
+use crate::canary::resources::request_above_limit;
+use crate::pod::{Resource, Resources};
+use std::fmt::Display;
+
+type Checked = Result<(), String>;
+
+pub fn spec(spec: &Spec) -> Checked {
+    let target = &spec.target_ref;
+    require(
+        target.workload().is_some_and(|workload| workload.kind.kind().api_version == target.api_version),
+        "targetRef",
+        format_args!("{} {}", target.api_version, target.kind),
+        "an apps/v1 Deployment or StatefulSet, or an argoproj.io/v1alpha1 Rollout",
+    )?;
+    require(!target.name.is_empty(), "targetRef.name", "empty", "the workload's name")?;
+    match (spec.recommendation.source, &spec.recommendation.manual, &spec.recommendation.vpa) {
+        (Source::Manual, Some(values), _) => manual(values),
+        (Source::Vpa, _, Some(vpa)) => require(!vpa.name.is_empty(), "recommendation.vpa.name", "empty", "a name"),
+        (Source::Manual, None, _) => require(false, "recommendation.manual", "missing", "given for source Manual"),
+        (Source::Vpa, _, None) => require(false, "recommendation.vpa", "missing", "given for source VPA"),
+    }?;
+    refresh_policy(&spec.refresh_policy)?;
+    rollout(&spec.rollout)?;
+    require(spec.safety.min_ready_pods >= 1, "safety.minReadyPods", spec.safety.min_ready_pods, "1 or more")?;
+    spec.analysis.cpu_throttling.as_ref().map_or(Ok(()), throttling)
+}
+
+fn manual(manual: &Manual) -> Checked {
+    let containers = &manual.containers;
+    within("recommendation.manual.containers", containers.len(), 1, 32, " entries long")?;
+    for (index, container) in containers.iter().enumerate() {
+        let field = format!("recommendation.manual.containers[{index}]");
+        let unique = !container.name.is_empty() && containers[..index].iter().all(|other| other.name != container.name);
+        require(unique, format_args!("{field}.name"), format_args!("{:?}", container.name), "a name of its own")?;
+        let resources = Resources::from(container.resources);
+        for (half, amounts) in [("requests", resources.requests), ("limits", resources.limits)] {
+            for resource in Resource::ALL {
+                let field = format_args!("{field}.resources.{half}.{}", resource.name());
+                require(amounts.get(resource) != Some(0), field, 0, "above zero")?;
+            }
+        }
+        if let Some((resource, request, limit)) = request_above_limit(&resources) {
+            let field = format_args!("{field}.resources.requests.{}", resource.name());
+            return require(false, field, request, format_args!("no more than its limit ({limit})"));
+        }
+    }
+    Ok(())
+}
+
+fn refresh_policy(policy: &RefreshPolicy) -> Checked {
+    [
+        ("refreshPolicy.minimumCpuDeltaPercent", policy.minimum_cpu_delta_percent),
+        ("refreshPolicy.minimumMemoryDeltaPercent", policy.minimum_memory_delta_percent),
+        ("refreshPolicy.defaultCpuLimitPercentageBump", policy.default_cpu_limit_percentage_bump),
+        ("refreshPolicy.defaultMemoryLimitPercentageBump", policy.default_memory_limit_percentage_bump),
+    ]
+    .into_iter()
+    .try_for_each(|(field, percent)| within(field, percent, 0, 1000, ""))
+}
+
+fn rollout(rollout: &Rollout) -> Checked {
+    let Rollout { max_concurrent_resizes, steps, resize_timeout, .. } = rollout;
+    require(*max_concurrent_resizes >= 1, "rollout.maxConcurrentResizes", max_concurrent_resizes, "1 or more")?;
+    require(*resize_timeout > Duration::default(), "rollout.resizeTimeout", resize_timeout, "above zero")?;
+    within("rollout.steps", steps.len(), 1, 20, " entries long")?;
+    let mut before = 0;
+    for (index, step) in steps.iter().enumerate() {
+        let field = format!("rollout.steps[{index}].percent");
+        within(&field, step.percent, 1, 100, "")?;
+        require(step.percent > before, &field, step.percent, format_args!("above the step before it ({before})"))?;
+        require(index + 1 < steps.len() || step.percent == 100, &field, step.percent, "100 in the last step")?;
+        before = step.percent;
+    }
+    Ok(())
+}
+
+fn throttling(throttling: &CpuThrottling) -> Checked {
+    let field = |name| format!("analysis.cpuThrottling.{name}");
+    within(&field("thresholdFraction"), throttling.threshold_fraction, 0.0, 1.0, "")?;
+    within(&field("percentageOfPodsThreshold"), throttling.percentage_of_pods_threshold, 1, 100, "")?;
+    require(throttling.window >= Duration::seconds(1), field("window"), "too short", "1s or more")?;
+    if let Some(url) = &throttling.prometheus.url {
+        check_prometheus_url(url).map_err(|fault| format!("spec.{}: {fault}", field("prometheus.url")))?;
+    }
+    let tenant = throttling.prometheus.tenant.as_deref().unwrap_or_default();
+    let is_plain = !tenant.contains(|c: char| c.is_ascii_control());
+    require(is_plain, field("prometheus.tenant"), format_args!("{tenant:?}"), "free of control characters")
+}
+
+fn within<T: Copy + Display + PartialOrd>(field: &str, value: T, min: T, max: T, unit: &str) -> Checked {
+    require((min..=max).contains(&value), field, format_args!("{value}{unit}"), format_args!("from {min} to {max}"))
+}
+
+fn require(holds: bool, field: impl Display, value: impl Display, wanted: impl Display) -> Checked {
+    if holds { Ok(()) } else { Err(format!("spec.{field} is {value}; it must be {wanted}")) }
+}
+
+#[cfg(feature = "crd")]
+pub fn request_within_limit(resource: &str) -> serde_json::Value {
+    let (request, limit) = (format!("self.requests.{resource}"), format!("self.limits.{resource}"));
+    serde_json::json!({
+        "rule": format!(
+            "!has(self.requests) || !has(self.limits) || !has({request}) || !has({limit}) \
+             || !quantity(string({request})).isGreaterThan(quantity(string({limit})))"
+        ),
+        "fieldPath": format!(".requests.{resource}"),
+        "message": format!("requests.{resource} must not exceed limits.{resource}"),
+    })
+}
+
+/// Written out, as the derived schema of a type that denies unknown fields is not structural.
+#[cfg(feature = "crd")]
+impl schemars::JsonSchema for super::spec::ManualAmounts {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "ManualAmounts".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let quantity = |description| {
+            serde_json::json!({
+                "description": description,
+                "x-kubernetes-int-or-string": true,
+                "maxLength": 32,
+                "x-kubernetes-validations": [{
+                    "rule": "isQuantity(string(self)) && quantity(string(self)).isGreaterThan(quantity('0'))",
+                    "message": "must be a quantity above zero, such as 250m, 2 or 512Mi",
+                }],
+            })
+        };
+        schemars::json_schema!({
+            "type": "object",
+            "properties": {"cpu": quantity("CPU, such as 250m."), "memory": quantity("Memory, such as 512Mi.")},
+        })
+    }
+}

@@ -1,0 +1,178 @@
+//! From the source's values to a candidate: the baseline, the limit policy and the thresholds.
+
+use super::api::{RefreshMode, RefreshPolicy};
+use super::pass::{Command, Flow, Pass, error, wait};
+use super::resources::{Half, request_above_limit};
+use super::snapshot::Target;
+use super::{Reason, ResourceMap};
+use crate::object::Text;
+use crate::pod::{Amounts, Resource, Resources};
+use std::collections::BTreeMap;
+use std::ops::ControlFlow::Continue;
+
+/// The limit that lies `bump_percent` above a request, rounded up to a multiple of `unit`.
+///
+/// ```
+/// # use trimtab_core::canary::bumped_limit;
+/// assert_eq!(bumped_limit(1200, 0, 1), 1200);
+/// assert_eq!(bumped_limit(287 << 20, 20, 1 << 20), 345 << 20);
+/// ```
+pub fn bumped_limit(request: i64, bump_percent: i32, unit: i64) -> i64 {
+    let (hundredths, unit) = (i128::from(request) * (100 + i128::from(bump_percent)), i128::from(unit.max(1)));
+    let units = (hundredths + 100 * unit - 1) / (100 * unit);
+    i64::try_from(units * unit).unwrap_or(i64::MAX)
+}
+
+/// Whether a request changes, up or down, by at least `threshold_percent` of its baseline.
+///
+/// ```
+/// # use trimtab_core::canary::meets_threshold;
+/// assert!(meets_threshold(500, 450, 10));
+/// assert!(!meets_threshold(500, 549, 10));
+/// assert!(!meets_threshold(500, 500, 0));
+/// ```
+pub fn meets_threshold(baseline: i64, new: i64, threshold_percent: i32) -> bool {
+    let delta = i128::from(new.abs_diff(baseline));
+    delta > 0 && delta * 100 >= i128::from(threshold_percent) * i128::from(baseline)
+}
+
+/// Values to prove. Both maps list the same containers, with all their values.
+pub(super) struct Candidate {
+    pub baseline: ResourceMap,
+    pub values: ResourceMap,
+    pub revision: String,
+}
+
+impl Candidate {
+    pub fn moves_enough(&self, policy: &RefreshPolicy) -> bool {
+        self.values.values().filter(|value| value.half == Half::Requests).any(|request| {
+            let threshold = match request.resource {
+                Resource::Cpu => policy.minimum_cpu_delta_percent,
+                Resource::Memory => policy.minimum_memory_delta_percent,
+            };
+            request.counterpart(&self.baseline).is_some_and(|old| meets_threshold(old, request.amount, threshold))
+        })
+    }
+}
+
+type Requests = BTreeMap<Text, Amounts>;
+
+pub(super) fn find(pass: &mut Pass<'_>, target: &Target<'_>) -> Flow<Candidate> {
+    let validated = pass.status.recommendation.validated_resources.clone().unwrap_or_default();
+    let current = target.resources.overlaid(&validated);
+    let changes = match pass.spec.manual_values() {
+        Some(manual) => check_manual(manual, &current)?,
+        None => with_limits(&vpa_requests(pass, target, &current)?, &current, &pass.spec.refresh_policy),
+    };
+    let baseline = current.over(&validated.overlaid(&changes));
+    let values = baseline.overlaid(&changes);
+    // A stored revision outlives a change of the hash, so an upgrade cannot forget a failure.
+    let last_run = pass.status.validation.as_ref().filter(|run| run.candidate_resources == values);
+    let revision = last_run.map_or_else(|| values.revision(), |run| run.revision.clone());
+    pass.show_candidate(&baseline, &values, &revision);
+
+    if pass.spec.refreshes(RefreshMode::ManualCapture) && pass.status.recommendation.captured_requests.is_none() {
+        return wait(
+            Reason::AwaitingCapture,
+            "to prove the VPA's recommendation, set trimtab.dev/capture to a new value",
+        );
+    }
+    Continue(Candidate { baseline, values, revision })
+}
+
+pub(super) fn wants_capture(pass: &Pass<'_>) -> bool {
+    pass.spec.refreshes(RefreshMode::ManualCapture) && pass.new_token(Command::Capture).is_some()
+}
+
+fn check_manual(manual: ResourceMap, current: &ResourceMap) -> Flow<ResourceMap> {
+    if let Some(name) = manual.names().find(|name| !current.lists(name)) {
+        let known = current.names().map(|name| &**name).collect::<Vec<_>>().join(", ");
+        return error(
+            Reason::UnknownContainer,
+            format!("the template has no container or sidecar {name:?}, only {known}"),
+        );
+    }
+    if let Some(value) = manual.addition_to(current) {
+        let message =
+            format!("the template has no {value}, and a resize could not take it away again; add it there first");
+        return error(Reason::NotReversible, message);
+    }
+    for (name, resources) in current.over(&manual).overlaid(&manual).iter() {
+        if let Some((resource, request, limit)) = request_above_limit(resources) {
+            let resource = resource.name();
+            let message =
+                format!("{name} would request {request} of {resource}, above its limit of {limit}; give both");
+            return error(Reason::RequestExceedsLimit, message);
+        }
+    }
+    Continue(manual)
+}
+
+/// The captured copy, or else the VPA's present recommendation, which a new token captures.
+fn vpa_requests(pass: &mut Pass<'_>, target: &Target<'_>, current: &ResourceMap) -> Flow<Requests> {
+    if let Some(captured) = &pass.status.recommendation.captured_requests
+        && pass.spec.refreshes(RefreshMode::ManualCapture)
+        && !wants_capture(pass)
+    {
+        return Continue(captured.clone());
+    }
+    let Some(source) = &pass.spec.recommendation.vpa else {
+        return error(Reason::InvalidSpec, "spec.recommendation.vpa is missing");
+    };
+    let name = &source.name;
+    let Some(vpa) = pass.snapshot.vpas.iter().find(|vpa| vpa.metadata.name == *name) else {
+        return wait(Reason::VPANotFound, format!("VerticalPodAutoscaler {name} does not exist"));
+    };
+    if !target.is_target_of(vpa) {
+        let theirs = vpa.target();
+        let message = format!("VPA {name} targets {} {}, not {}", theirs.kind, theirs.name, target.reference);
+        return error(Reason::VPATargetMismatch, message);
+    }
+    let requests: Requests =
+        vpa.requests(source.selection).map(|(name, amounts)| (name.clone(), rounded(amounts))).collect();
+    if with_limits(&requests, current, &pass.spec.refresh_policy).values().next().is_none() {
+        return wait(Reason::NoRecommendation, format!("VPA {name} recommends nothing for a request of the template"));
+    }
+    if wants_capture(pass) {
+        pass.obey(Command::Capture);
+        pass.status.recommendation.captured_requests = Some(requests.clone());
+        pass.status.recommendation.superseded_generation = None;
+    }
+    Continue(requests)
+}
+
+fn unit(resource: Resource) -> i64 {
+    match resource {
+        Resource::Cpu => 1,
+        Resource::Memory => 1 << 20,
+    }
+}
+
+/// In whole units, and without zeros.
+fn rounded(mut amounts: Amounts) -> Amounts {
+    for resource in Resource::ALL {
+        let amount = amounts.get(resource).filter(|amount| *amount > 0);
+        amounts.set(resource, amount.map(|amount| bumped_limit(amount, 0, unit(resource))));
+    }
+    amounts
+}
+
+/// The requests that replace one of `current`, with the limits that have to move. Nothing is ever added.
+fn with_limits(requests: &Requests, current: &ResourceMap, policy: &RefreshPolicy) -> ResourceMap {
+    let change = |old: Resources, wanted: &Amounts| {
+        let mut new = Resources::default();
+        for resource in Resource::ALL {
+            let (Some(request), Some(_)) = (wanted.get(resource), old.requests.get(resource)) else { continue };
+            let bump = match resource {
+                Resource::Cpu => policy.default_cpu_limit_percentage_bump,
+                Resource::Memory => policy.default_memory_limit_percentage_bump,
+            };
+            let moves = old.limits.get(resource).is_some_and(|limit| policy.force_limit_resizing || limit < request);
+            new.requests.set(resource, Some(request));
+            new.limits.set(resource, moves.then(|| bumped_limit(request, bump, unit(resource))));
+        }
+        new
+    };
+    let sized = requests.iter().filter(|(name, _)| !current.get(name).requests.is_empty());
+    sized.map(|(name, wanted)| (name.clone(), change(current.get(name), wanted))).collect()
+}

@@ -1,0 +1,220 @@
+//! What a pass concludes.
+
+use super::{Phase, Query, ResourceMap, Status, WorkloadRef, pods};
+use crate::object::Text;
+use crate::pod::{Pod, Resources};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// The outcome of one pass over a canary.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Decision {
+    /// What happens.
+    pub action: Action,
+    /// Why, in one stable word.
+    pub reason: Reason,
+    /// Why, for people.
+    pub message: String,
+    /// The figures behind it.
+    pub details: Details,
+    /// With [`Action::Start`]: a resize to try as a dry run first. A refusal goes to [`Feedback`](super::Feedback).
+    pub trial: Option<Resize>,
+    /// With [`Action::Analyze`]: what to ask Prometheus. The answer goes to [`Feedback`](super::Feedback).
+    pub query: Option<Query>,
+    /// The writes, in order. It is safe to stop after any of them, and unsafe to skip any but a resize.
+    pub writes: Vec<Write>,
+    /// The events to emit once the status is written.
+    pub notices: Vec<Notice>,
+    /// How the run was judged, if this pass judged it.
+    pub outcome: Option<Outcome>,
+    /// The next instant at which time alone could change the decision.
+    pub recheck_at: Option<Timestamp>,
+}
+
+/// The figures behind a decision, as `explain` prints them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Details {
+    /// The phase after the pass.
+    pub phase: Phase,
+    /// The values to prove.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<ResourceMap>,
+    /// The values to change from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<ResourceMap>,
+    /// The candidate's hash.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// How many pods have the candidate in each step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step_pods: Option<Vec<usize>>,
+    /// The step after the pass, from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<usize>,
+    /// The pods to resize or to roll back, by name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods: Option<Vec<Text>>,
+    /// Their number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_count: Option<usize>,
+    /// In a rollback, whether the candidate is denied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub denied: Option<bool>,
+    /// The end of a wait whose length is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+}
+
+/// What a pass does.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum Action {
+    /// Begins a run.
+    Start,
+    /// Gives pods the candidate, or the validated values.
+    Resize,
+    /// Asks Prometheus.
+    Analyze,
+    /// Goes on to the next step.
+    Advance,
+    /// Ends the run with its candidate validated.
+    Promote,
+    /// Gives pods their own values back.
+    Rollback,
+    /// Waits for something that will pass by itself.
+    Wait,
+    /// Has nothing to do.
+    None,
+    /// Needs a person.
+    Error,
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// How a run was judged.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Outcome {
+    /// The candidate is validated.
+    Passed,
+    /// The candidate is denied.
+    Failed,
+    /// The run gave way to something else, and may start again.
+    Interrupted,
+}
+
+/// Why a pass decided as it did, or why an event was emitted. The names are API.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the controller's manual explains each, and every decision carries a message")]
+#[rustfmt::skip]
+pub enum Reason {
+    // Outside a run.
+    Deleted, InvalidSpec, NoPrometheus, UnsupportedTarget, TargetNotFound, Conflict, ActiveVPA, Superseded, Converge,
+    VPANotFound, VPATargetMismatch, NoRecommendation, AwaitingCapture, UnknownContainer, NotReversible,
+    RequestExceedsLimit, NoChange, RevisionFailed, BelowThreshold, MinimumTime, ResizeUnsupported, QoSClassChange,
+    RestartRequired, ScaledToZero, SingleReplica, TargetUpdating, NotEnoughReadyPods, PodsNotReady, InitialDelay,
+    ResizeRejected, CandidateReady,
+    // Failures and interruptions.
+    Aborted, OOMKilled, PodEvicted, ContainerRestarted, ResizeInfeasible, ResourcesChanged, PodUnready, ResizeTimeout,
+    CpuThrottled, MetricsUnavailable, ScaledDown, TargetChanged, CandidateChanged, NodeRestarted,
+    // Progress.
+    Resend, Step, ResizeInProgress, WaitingForPods, AnalysisWindow, Measure, Pausing, MetricsPending, StepPassed,
+    Validated,
+    // Rollback.
+    RollbackInProgress, RolledBack, RollbackStuck, RollbackAbandoned,
+    // Events only.
+    ValidationStarted, PodResized, Persisted, Interrupted, ValidationFailed, Blocked, ConvergeFailed, GitOpsDetected,
+    OverriddenByVPA,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// An event on the canary.
+#[derive(Clone, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct Notice {
+    /// Whether a person should look.
+    pub is_warning: bool,
+    /// What happened.
+    pub reason: Reason,
+    /// The same, for people.
+    pub message: String,
+}
+
+/// One request to the API server.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Write {
+    /// Put [`FINALIZER`](super::FINALIZER) on the canary.
+    AddFinalizer,
+    /// Replace the canary's status.
+    Status(Box<Status>),
+    /// Put [`HOLD`](super::HOLD) on the workload's own metadata.
+    Hold(WorkloadRef),
+    /// Patch a pod.
+    Resize(Resize),
+    /// Take [`HOLD`](super::HOLD) off the workload.
+    Release(WorkloadRef),
+    /// Take [`FINALIZER`](super::FINALIZER) off the canary.
+    RemoveFinalizer,
+}
+
+/// A patch of one pod's `resize` subresource.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Resize {
+    /// The pod's name.
+    pub pod: Text,
+    /// What it is for.
+    pub purpose: Purpose,
+    /// The values to set.
+    pub values: ResourceMap,
+    /// The same as a strategic merge patch. The sender adds the `resourceVersion` that the pass saw.
+    pub patch: Value,
+    pub(super) uid: Text,
+}
+
+/// What a resize is for.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Purpose {
+    /// A dry run before the start.
+    Trial,
+    /// Gives a pod the candidate.
+    Step,
+    /// Gives a pod its own values back.
+    Rollback,
+    /// Gives a new pod the validated values.
+    Converge,
+}
+
+impl Resize {
+    /// Whether the pod that the API server sent back has the values. Admission may have changed them.
+    pub fn took(&self, pod: &Pod) -> bool {
+        pods::matches(pod, &self.values)
+    }
+
+    pub(super) fn new(pod: &Pod, purpose: Purpose, values: &ResourceMap) -> Self {
+        let mut lists = BTreeMap::<_, Vec<_>>::new();
+        for (name, resources) in values.iter().filter(|(_, resources)| **resources != Resources::default()) {
+            lists
+                .entry(pods::list_of(&pod.spec, name))
+                .or_default()
+                .push(json!({"name": name, "resources": resources}));
+        }
+        let (name, uid) = (pod.metadata.name.clone(), pod.metadata.uid.clone());
+        Self { pod: name, uid, purpose, values: values.clone(), patch: json!({"spec": lists}) }
+    }
+}

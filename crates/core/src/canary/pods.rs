@@ -1,0 +1,130 @@
+//! What a pod or a template says about a resize.
+
+use super::ResourceMap;
+use super::resources::{Half, Value, overlay};
+use crate::pod::{ConditionType, Container, Pod, PodCondition, PodSpec, QosClass, Resource};
+use jiff::Timestamp;
+use sha2::{Digest, Sha256};
+
+/// The containers that can be resized: the main ones and the sidecars.
+pub fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
+    spec.containers.iter().chain(spec.init_containers.iter().filter(|container| container.is_sidecar()))
+}
+
+pub fn resources(spec: &PodSpec) -> ResourceMap {
+    ResourceMap::of(containers(spec))
+}
+
+/// The field of the spec that lists this container.
+pub fn list_of(spec: &PodSpec, container: &str) -> &'static str {
+    if spec.containers.iter().any(|main| &*main.name == container) { "containers" } else { "initContainers" }
+}
+
+/// Whether changing `value` restarts its container, by the container's `resizePolicy`.
+pub fn restarts(spec: &PodSpec, value: &Value<'_>) -> bool {
+    containers(spec).any(|container| container.name == *value.container && container.restarts_on_resize(value.resource))
+}
+
+/// Whether going from `before` to `after` restarts a container.
+pub fn restarts_between(spec: &PodSpec, before: &ResourceMap, after: &ResourceMap) -> bool {
+    after.changes_from(before).any(|value| restarts(spec, &value))
+}
+
+/// The QoS class with `values` laid over the spec's own.
+pub fn qos_class(spec: &PodSpec, values: &ResourceMap) -> QosClass {
+    let all = spec.containers.iter().chain(&*spec.init_containers);
+    QosClass::of(all.map(|container| overlay(container.resources.defaulted(), values.get(&container.name))))
+}
+
+/// Whether the pod's spec has every one of `values`.
+pub fn matches(pod: &Pod, values: &ResourceMap) -> bool {
+    values.changes_from(&resources(&pod.spec)).next().is_none()
+}
+
+/// Whether the pod runs and serves with `values`.
+pub fn is_applied(pod: &Pod, values: &ResourceMap) -> bool {
+    pod.is_ready() && is_settled_at(pod, values) && values.values().all(|value| is_in_force(pod, &value))
+}
+
+/// Whether the pod is back at `original`, Ready or not.
+pub fn is_restored(pod: &Pod, original: &ResourceMap) -> bool {
+    // A kubelet that cannot resize reports no values for a running container, and cannot have changed any.
+    let never_reported =
+        |name: &str| pod.status.container(name).is_some_and(|s| s.state.running && s.resources.is_none());
+    is_settled_at(pod, original)
+        && original.values().all(|value| is_in_force(pod, &value) || never_reported(value.container))
+}
+
+fn is_settled_at(pod: &Pod, values: &ResourceMap) -> bool {
+    matches(pod, values) && resize_condition(pod).is_none() && is_current(pod, pod.status.observed_generation)
+}
+
+/// Whether the kubelet reports `value`. CPU goes through the kernel's units, and may come back rounded up.
+pub fn is_in_force(pod: &Pod, value: &Value<'_>) -> bool {
+    let resources = pod.status.container(value.container).and_then(|status| status.resources);
+    let Some(reported) = resources.and_then(|resources| value.within(&resources)) else { return false };
+    let rounded = match (value.resource, value.half) {
+        (Resource::Cpu, Half::Limits) => value.amount.saturating_add(9) / 10 * 10,
+        (Resource::Cpu, Half::Requests) => value.amount.max(2),
+        (Resource::Memory, _) => value.amount,
+    };
+    reported == value.amount || reported == rounded
+}
+
+/// The condition that says a resize is not done.
+pub fn resize_condition(pod: &Pod) -> Option<&PodCondition> {
+    let holding = |r#type| pod.status.holding(r#type);
+    holding(ConditionType::PodResizePending).or_else(|| holding(ConditionType::PodResizeInProgress))
+}
+
+/// Whether the kubelet has put a resize off or cannot apply it, so that waiting for it may take any time.
+pub fn is_held_back(pod: &Pod) -> bool {
+    resize_condition(pod)
+        .is_some_and(|held| held.r#type == ConditionType::PodResizePending || held.reason.as_deref() == Some("Error"))
+}
+
+/// The condition, if it is true for this reason and was judged on the present spec.
+pub fn reports<'a>(pod: &'a Pod, r#type: ConditionType, reason: &str) -> Option<&'a PodCondition> {
+    let condition = pod.status.holding(r#type)?;
+    (condition.reason.as_deref() == Some(reason) && is_current(pod, condition.observed_generation)).then_some(condition)
+}
+
+/// What the kubelet says about an unfinished resize, ready to append to a message.
+pub fn kubelet_remark(pod: &Pod) -> String {
+    let words = resize_condition(pod).and_then(|condition| condition.message.as_ref().or(condition.reason.as_ref()));
+    words.map(|words| format!("; the kubelet says: {words}")).unwrap_or_default()
+}
+
+fn is_current(pod: &Pod, observed_generation: Option<i64>) -> bool {
+    observed_generation.is_none_or(|observed| observed >= pod.metadata.generation)
+}
+
+/// Since when the pod has been Ready, if it is.
+pub fn ready_since(pod: &Pod) -> Option<Timestamp> {
+    let ready = pod.status.holding(ConditionType::Ready)?;
+    Some(ready.last_transition_time.or(pod.metadata.creation_timestamp).unwrap_or_default())
+}
+
+/// Whether the pod is neither terminating nor finished.
+pub fn is_live(pod: &Pod) -> bool {
+    !pod.metadata.is_terminating() && !pod.is_finished()
+}
+
+/// Sorts pods into the order in which this canary takes them.
+pub fn sort_by_stable_hash(pods: &mut [&Pod], canary_uid: &str) {
+    pods.sort_by_cached_key(|pod| {
+        let hash: [u8; 32] = Sha256::digest(format!("{canary_uid}/{}", pod.metadata.uid)).into();
+        (hash, pod.metadata.name.clone())
+    });
+}
+
+/// Names for a message, which has to stay short however large the fleet.
+pub fn list<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> String {
+    const SHOWN: usize = 10;
+    let mut names: Vec<&str> = pods.into_iter().map(|pod| &*pod.metadata.name).collect();
+    names.sort_unstable();
+    match names.split_at_checked(SHOWN) {
+        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}

@@ -1,0 +1,180 @@
+//! Validated values: promoting them, telling whether they still stand, and giving them to new pods.
+
+use super::api::{PersistenceMode, Spec, Validation};
+use super::pass::{End, Flow, Pass, Verdict, count};
+use super::query::quoted;
+use super::snapshot::Target;
+use super::{Action, Outcome, Phase, Purpose, Reason, ResourceMap, Status, Workload, WorkloadRef, pods, progress};
+use crate::pod::{Pod, Resources};
+use std::ops::ControlFlow::Continue;
+
+const REPLACED_KEPT: usize = 10;
+
+/// How validated values relate to a template that has not overruled them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    Persisted,
+    Pending,
+}
+
+/// Nothing if there is no result, or if the user has changed the template's resources.
+pub fn standing(spec: &Spec, status: &Status, template: &ResourceMap) -> Option<Standing> {
+    let validated = status.recommendation.validated_resources.as_ref()?;
+    let (template, persistence) = (template.over(validated), &status.persistence);
+    let is_template = |replaced: &ResourceMap| replaced.over(validated) == template;
+    if template == *validated {
+        return Some(Standing::Persisted);
+    }
+    let is_untouched =
+        persistence.persisted_at.is_none() && persistence.replaced_resources.last().is_some_and(is_template);
+    let is_stale = spec.persistence.git_ops.enabled && persistence.replaced_resources.iter().any(is_template);
+    (is_untouched || is_stale).then_some(Standing::Pending)
+}
+
+/// Records whether the template has the validated values, and tells whether they stand.
+pub fn review(pass: &mut Pass<'_>, target: &Target<'_>) -> bool {
+    let standing = standing(pass.spec, &pass.status, &target.resources);
+    match (standing, pass.status.persistence.persisted_at) {
+        (Some(Standing::Persisted), None) => {
+            pass.status.persistence.persisted_at = Some(pass.now);
+            pass.note(
+                Reason::Persisted,
+                format!("the template of {} has the validated values", target.holder_reference),
+            );
+        }
+        (Some(Standing::Pending), _) => pass.status.persistence.persisted_at = None,
+        _ => {}
+    }
+    standing.is_some()
+}
+
+/// The phase of a canary that has nothing to prove.
+pub fn resting_phase(pass: &Pass<'_>) -> Phase {
+    if pass.status.recommendation.validated_resources.is_none() {
+        Phase::Idle
+    } else if pass.spec.persistence.mode == PersistenceMode::Disabled {
+        Phase::ValidatedWithoutPersistence
+    } else if pass.status.persistence.persisted_at.is_some() {
+        Phase::Persisted
+    } else {
+        Phase::AwaitingPersistence
+    }
+}
+
+pub fn describe(pass: &Pass<'_>) -> &'static str {
+    match resting_phase(pass) {
+        Phase::ValidatedWithoutPersistence => "the values are validated; status.persistence.patch is ready to commit",
+        Phase::AwaitingPersistence => "the values are validated, and wait for the next change of the pod template",
+        Phase::Persisted => "the pod template has the validated values",
+        _ => "the pod template has these values already",
+    }
+}
+
+pub fn promote(pass: &mut Pass<'_>, run: &Validation, target: &Target<'_>) -> End {
+    let Status { recommendation, persistence, .. } = &mut pass.status;
+    recommendation.validated_revision = Some(run.revision.clone());
+    recommendation.validated_resources = Some(run.candidate_resources.clone());
+    recommendation.last_validation_time = Some(pass.now);
+    let replaced = &mut persistence.replaced_resources;
+    if replaced.last() != Some(&run.template_resources) {
+        replaced.push(run.template_resources.clone());
+    }
+    // The first is what Git has, if nobody ever commits the patch.
+    while replaced.len() > REPLACED_KEPT {
+        replaced.remove(1);
+    }
+    persistence.persisted_at = None;
+    persistence.patch = Some(patch(target, &run.candidate_resources));
+
+    let changes = run.candidate_resources.describe_from(&run.baseline_resources);
+    let message = format!("revision {} passed every step: {changes}", run.revision);
+    pass.note(Reason::Validated, &message);
+    pass.outcome = Some(Outcome::Passed);
+    review(pass, target);
+    if let Some(vpa) = pass.snapshot.active_vpa(target) {
+        pass.warn(
+            Reason::OverriddenByVPA,
+            format!("VPA {} is active, and will move the pods again", vpa.metadata.name),
+        );
+    }
+    Verdict::new(Action::Promote, Reason::Validated, message).then(resting_phase(pass))
+}
+
+/// New pods start with the template's values. Until that has the validated ones, they are resized to them.
+pub fn converge<'a>(pass: &mut Pass<'a>, target: &Target<'a>) -> Flow {
+    let is_wanted = resting_phase(pass) == Phase::AwaitingPersistence && !pass.spec.safety.allow_active_vpa;
+    let validated = pass.status.recommendation.validated_resources.clone();
+    let Some(validated) = validated.filter(|_| is_wanted && !target.is_updating()) else { return Continue(()) };
+    let baseline = pass.status.validation.as_ref().map(|run| run.baseline_resources.over(&validated));
+    let known: Vec<_> = baseline.into_iter().chain([target.resources.over(&validated)]).collect();
+
+    let is_behind = |pod: &Pod| {
+        !pods::matches(pod, &validated)
+            && known.iter().any(|values| pods::matches(pod, values))
+            && !pods::restarts_between(&pod.spec, &pods::resources(&pod.spec), &validated)
+    };
+    let is_busy =
+        |pod: &Pod| pods::matches(pod, &validated) && !pods::is_applied(pod, &validated) && !pods::is_held_back(pod);
+    let busy = target.pods.iter().filter(|pod| is_busy(pod)).count();
+
+    let mut behind = pass.eligible(target);
+    behind.retain(|pod| {
+        let refusal = pass.feedback.refusal(pod, Purpose::Converge, &validated, pass.now);
+        is_behind(pod) && refusal.is_none_or(|refusal| pass.reached(refusal.expires_at()))
+    });
+    behind.truncate(count(pass.spec.rollout.max_concurrent_resizes).saturating_sub(busy));
+    progress::resize(pass, Reason::Converge, &behind, Purpose::Converge, &validated)
+}
+
+/// What to set, if a GitOps tool would undo the webhook's change in a second rollout.
+pub fn git_ops_advice(spec: &Spec, holder: &Workload) -> Option<String> {
+    holder.tracked_by().filter(|_| !spec.persistence.git_ops.enabled).map(|tool| {
+        format!(
+            "{tool} tracks {} and would undo the validated values; \
+             set the canary's spec.persistence.gitOps.enabled, or commit its status.persistence.patch",
+            holder.metadata.name
+        )
+    })
+}
+
+/// Sets the condition `Persisted`, which also remembers that the GitOps warning was given.
+pub fn report_persistence(pass: &mut Pass<'_>, reason: Reason, message: &str) {
+    let awaiting =
+        pass.target.ok().filter(|_| resting_phase(pass) == Phase::AwaitingPersistence && pass.fault().is_none());
+    match awaiting.and_then(|target| git_ops_advice(pass.spec, target.holder)) {
+        Some(advice) => {
+            if !pass.said("Persisted", Reason::GitOpsDetected) {
+                pass.warn(Reason::GitOpsDetected, &advice);
+            }
+            pass.set_condition("Persisted", false, Reason::GitOpsDetected, &advice);
+        }
+        None => pass.set_condition("Persisted", pass.status.persistence.persisted_at.is_some(), reason, message),
+    }
+}
+
+/// A strategic merge patch for the holder, in YAML.
+fn patch(target: &Target<'_>, values: &ResourceMap) -> String {
+    let WorkloadRef { kind, name } = &target.holder_reference;
+    let kind = kind.kind();
+    let (api_version, name) = (&kind.api_version, quoted(name));
+    let mut lines = vec![format!("apiVersion: {api_version}\nkind: {kind}\nmetadata:\n  name: {name}")];
+    lines.push("spec:\n  template:\n    spec:".to_owned());
+
+    let mut containers: Vec<_> = values.iter().filter(|(_, resources)| **resources != Resources::default()).collect();
+    let list_of = |name: &str| pods::list_of(&target.template().spec, name);
+    containers.sort_by_key(|(name, _)| list_of(name));
+    for list in containers.chunk_by(|(a, _), (b, _)| list_of(a) == list_of(b)) {
+        lines.push(format!("      {}:", list_of(list[0].0)));
+        for (name, _) in list {
+            lines.push(format!("        - name: {}\n          resources:", quoted(name)));
+            let own: Vec<_> = values.values().filter(|value| value.container == *name).collect();
+            for half in own.chunk_by(|a, b| a.half == b.half) {
+                lines.push(format!("            {}:", half[0].half.name()));
+                lines.extend(half.iter().map(|value| {
+                    format!("              {}: {}", value.resource.name(), quoted(&value.resource.format(value.amount)))
+                }));
+            }
+        }
+    }
+    lines.join("\n") + "\n"
+}

@@ -1,0 +1,167 @@
+//! The objects around a canary, and how they belong together.
+
+use super::workload::{Template, controls};
+use super::{Canary, HOLD, ResourceMap, Vpa, Workload, WorkloadKind, WorkloadRef, pods};
+use crate::object::{Kind, Meta, Text};
+use crate::pod::{ConditionType, Pod, PodCondition, PodStatus};
+use serde::Deserialize;
+use std::cmp::Reverse;
+
+/// The objects of one namespace, and the cluster's nodes. Their order does not matter.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Snapshot<'a> {
+    /// The canaries.
+    pub canaries: Vec<&'a Canary>,
+    /// The Deployments, StatefulSets and Rollouts.
+    pub workloads: Vec<(WorkloadKind, &'a Workload)>,
+    /// The metadata of the ReplicaSets.
+    pub replica_sets: Vec<&'a Meta>,
+    /// The pods.
+    pub pods: Vec<&'a Pod>,
+    /// The VPAs.
+    pub vpas: Vec<&'a Vpa>,
+    /// The nodes. One that is missing counts as Ready.
+    pub nodes: Vec<&'a Node>,
+}
+
+/// A node's name and readiness.
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(from = "RawNode")]
+pub struct Node {
+    pub(super) name: Text,
+    pub(super) ready: Option<PodCondition>,
+}
+
+/// A node's conditions have the shape of a pod's.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawNode {
+    metadata: Meta,
+    status: PodStatus,
+}
+
+impl From<RawNode> for Node {
+    fn from(RawNode { metadata, status }: RawNode) -> Self {
+        Self { name: metadata.name, ready: status.condition(ConditionType::Ready).cloned() }
+    }
+}
+
+/// A canary's workload, with its template and its pods.
+pub(super) struct Target<'a> {
+    pub reference: WorkloadRef,
+    pub workload: &'a Workload,
+    /// The workload that has the template: the target, or the Deployment that a Rollout borrows it from.
+    pub holder_reference: WorkloadRef,
+    pub holder: &'a Workload,
+    /// The template's values.
+    pub resources: ResourceMap,
+    /// The live pods, in the order in which the canary takes them.
+    pub pods: Vec<&'a Pod>,
+}
+
+/// Why a canary has no target.
+pub(super) enum NoTarget {
+    Unsupported(String),
+    NotFound(String),
+}
+
+impl<'a> Target<'a> {
+    pub fn template(&self) -> &'a Template {
+        &self.holder.spec.template
+    }
+
+    pub fn revision(&self) -> &'a str {
+        self.workload.revision(self.reference.kind)
+    }
+
+    pub fn is_updating(&self) -> bool {
+        self.workload.is_updating(self.reference.kind, self.holder)
+    }
+
+    pub fn ready_pods(&self) -> usize {
+        self.pods.iter().filter(|pod| pod.is_ready()).count()
+    }
+
+    pub fn is_target_of(&self, vpa: &Vpa) -> bool {
+        vpa.target().names(&self.reference) || vpa.target().names(&self.holder_reference)
+    }
+}
+
+impl<'a> Snapshot<'a> {
+    /// The workloads that carry [`HOLD`] with this canary's name. Those of a canary that is gone must be released.
+    pub fn held_by(&self, canary: &str) -> impl Iterator<Item = WorkloadRef> {
+        let held = self.workloads.iter().filter(move |(_, it)| it.metadata.annotations.get(HOLD) == Some(canary));
+        held.map(|(kind, workload)| WorkloadRef { kind: *kind, name: workload.metadata.name.clone() })
+    }
+
+    pub(super) fn target(&self, canary: &Canary) -> Result<Target<'a>, NoTarget> {
+        let find = |reference: &WorkloadRef| {
+            self.workload(reference).ok_or_else(|| NoTarget::NotFound(format!("{reference} does not exist")))
+        };
+        let reference = canary.spec.target_ref.workload();
+        let reference =
+            reference.ok_or_else(|| NoTarget::Unsupported("spec.targetRef names no workload".to_owned()))?;
+        let workload = find(&reference)?;
+        let holder_reference = self.holder_of(canary).ok_or_else(|| {
+            NoTarget::Unsupported(format!(
+                "the workloadRef of {reference} is not a Deployment, the only kind supported"
+            ))
+        })?;
+        let holder = find(&holder_reference)?;
+        let mut pods = self.pods_of(reference.kind, &workload.metadata);
+        pods::sort_by_stable_hash(&mut pods, &canary.metadata.uid);
+        let resources = pods::resources(&holder.spec.template.spec);
+        Ok(Target { reference, workload, holder_reference, holder, resources, pods })
+    }
+
+    /// The canary that may act on a template: one in a run, else the oldest that is not being deleted.
+    pub(super) fn first_for(&self, holder: &WorkloadRef) -> Option<&'a Canary> {
+        let rivals = self.canaries.iter().copied().filter(|canary| self.holder_of(canary).as_ref() == Some(holder));
+        rivals.min_by_key(|canary| {
+            let meta = &canary.metadata;
+            // One that was never stored is the youngest.
+            let age = (meta.creation_timestamp.is_none(), meta.creation_timestamp);
+            (Reverse(canary.status.phase.is_run()), meta.is_terminating(), age, &meta.name)
+        })
+    }
+
+    pub(super) fn active_vpa(&self, target: &Target<'_>) -> Option<&'a Vpa> {
+        let active = self.vpas.iter().copied().filter(|vpa| vpa.is_active() && target.is_target_of(vpa));
+        active.min_by_key(|vpa| &vpa.metadata.name)
+    }
+
+    /// The `Ready` condition of the pod's node, if that is known.
+    pub(super) fn node_readiness(&self, pod: &Pod) -> Option<&'a PodCondition> {
+        let name = pod.spec.node_name.as_ref()?;
+        self.nodes.iter().find(|node| node.name == *name)?.ready.as_ref()
+    }
+
+    fn workload(&self, reference: &WorkloadRef) -> Option<&'a Workload> {
+        let found =
+            self.workloads.iter().find(|(kind, it)| *kind == reference.kind && it.metadata.name == reference.name);
+        found.map(|(_, workload)| *workload)
+    }
+
+    fn holder_of(&self, canary: &Canary) -> Option<WorkloadRef> {
+        let target = canary.spec.target_ref.workload()?;
+        let rollout = (target.kind == WorkloadKind::Rollout).then(|| self.workload(&target)).flatten();
+        let Some(borrowed) = rollout.and_then(|rollout| rollout.spec.workload_ref.as_deref()) else {
+            return Some(target);
+        };
+        let deployment = WorkloadRef { kind: WorkloadKind::Deployment, name: borrowed.name.clone() };
+        borrowed.names(&deployment).then_some(deployment)
+    }
+
+    /// By ownership, never by labels: another workload's pods may well match the selector.
+    fn pods_of(&self, kind: WorkloadKind, workload: &Meta) -> Vec<&'a Pod> {
+        let (parent_kind, parents) = if kind == WorkloadKind::StatefulSet {
+            (kind.kind(), vec![workload])
+        } else {
+            let owned = self.replica_sets.iter().copied().filter(|set| controls(&kind.kind(), workload, set));
+            (Kind::REPLICA_SET, owned.collect())
+        };
+        let is_ours = |pod: &Pod| parents.iter().any(|parent| controls(&parent_kind, parent, &pod.metadata));
+        self.pods.iter().copied().filter(|pod| is_ours(pod) && pods::is_live(pod)).collect()
+    }
+}

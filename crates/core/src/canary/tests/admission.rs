@@ -1,0 +1,87 @@
+//! The webhook's rule.
+
+use super::result::validated;
+use super::world::*;
+use crate::canary::{Admission, Reason, WorkloadKind, admit};
+use serde_json::{Value, json};
+
+fn deployment(image: u8, resources: &Value) -> Value {
+    let containers =
+        json!([{"name": "other"}, {"name": "app", "image": format!("app:{image}"), "resources": resources}]);
+    json!({"metadata": {"name": "web"}, "spec": {"template": {"spec": {"containers": containers}}}})
+}
+
+fn update(world: &World, old: &Value, new: &Value) -> Admission {
+    admit(&world.snapshot(), WorkloadKind::Deployment, old, new).unwrap()
+}
+
+/// The resources that the update leaves in the template.
+fn stored(world: &World, old: &Value, new: &Value) -> Value {
+    const PATH: &str = "/spec/template/spec/containers/1/resources";
+    match &update(world, old, new).patch[..] {
+        [] => new.pointer(PATH).unwrap().clone(),
+        [operation] if operation["path"] == PATH => operation["value"].clone(),
+        other => panic!("{other:?}"),
+    }
+}
+
+fn with_git_ops() -> World {
+    let mut world = validated();
+    world.edit(&json!({"persistence": {"gitOps": {"enabled": true}}}));
+    world
+}
+
+#[test]
+fn validated_values_ride_along_and_the_users_own_win() {
+    let (b, v, x) = (&baseline(), &candidate(), &sized("1", "1Gi", "2", "2Gi"));
+    let (plain, git_ops) = (validated(), with_git_ops());
+    for (old, new, without, with) in [
+        ((1, b), (1, b), b, b),
+        ((1, b), (2, b), v, v),
+        ((1, b), (2, x), x, x),
+        ((1, v), (1, x), x, x),
+        ((2, v), (2, b), b, v),
+        ((2, v), (3, b), b, v),
+        ((2, x), (3, b), b, b),
+    ] {
+        let (old, new) = (deployment(old.0, old.1), deployment(new.0, new.1));
+        assert_eq!([&stored(&plain, &old, &new), &stored(&git_ops, &old, &new)], [without, with], "{old} to {new}");
+    }
+}
+
+#[test]
+fn another_spelling_of_the_same_values_is_no_change_to_ride_on() {
+    let respelled = sized("0.5", "0.5Gi", "1000m", "1024Mi");
+    assert_eq!(update(&validated(), &deployment(1, &baseline()), &deployment(1, &respelled)), Admission::default());
+}
+
+#[test]
+fn a_stale_manifest_gets_the_stored_spelling_back_and_other_resources_stay() {
+    let [mut old, mut new] = [sized("0.25", "384Mi", "0.5", "0.75Gi"), baseline()];
+    for resources in [&mut old, &mut new] {
+        resources["limits"]["nvidia.com/gpu"] = json!(1);
+        resources["claims"] = json!([{"name": "gpu"}]);
+    }
+    assert_eq!(stored(&with_git_ops(), &deployment(2, &old), &deployment(2, &new)), old);
+}
+
+#[test]
+fn a_tracked_workload_gets_advice_instead() {
+    let (old, mut new) = (deployment(1, &baseline()), deployment(2, &baseline()));
+    new["metadata"]["annotations"] = json!({"argocd.argoproj.io/tracking-id": "shop"});
+    let admission = update(&validated(), &old, &new);
+    assert!(admission.patch.is_empty() && admission.warning.unwrap().contains("spec.persistence.gitOps.enabled"));
+    assert_eq!(stored(&with_git_ops(), &old, &new), candidate());
+}
+
+#[test]
+fn only_a_standing_result_of_a_willing_canary_is_carried() {
+    let carried = |world: &World| stored(world, &deployment(1, &baseline()), &deployment(2, &baseline()));
+    assert_eq!(carried(&World::new(3)), baseline());
+    assert_eq!(carried(validated().delete_canary()), baseline());
+    assert_eq!(carried(validated().edit(&json!({"persistence": {"mode": "Disabled"}}))), baseline());
+
+    let mut later_run = validated();
+    later_run.edit(&manual(&json!({"requests": {"cpu": "1m"}}))).run_until(Reason::Pausing);
+    assert_eq!(carried(&later_run), candidate());
+}

@@ -1,0 +1,10 @@
+//! The rules, tried on a small model of a cluster.
+
+mod admission;
+mod analysis;
+mod before;
+mod result;
+mod running;
+mod simulation;
+mod spec;
+mod world;
