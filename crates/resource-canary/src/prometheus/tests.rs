@@ -1,0 +1,82 @@
+//! The client, against servers on loopback that behave and misbehave.
+
+use super::*;
+use axum::Router;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect};
+use axum::routing::post;
+use serde_json::json;
+use tokio::net::TcpListener;
+
+/// Under `/echo` it answers with the headers and the body that it got, as the labels of one sample.
+async fn server() -> String {
+    let echo = async |headers: HeaderMap, body: String| {
+        let seen = ["authorization", "x-key", "x-scope-orgid"].map(|name| {
+            let values = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+            values.collect::<Vec<_>>().join(" and ")
+        });
+        let sample = json!({"metric": {"pod": seen.join("; "), "container": body}, "value": [1.5, "0.25"]});
+        axum::Json(json!({"status": "success", "data": {"resultType": "vector", "result": [sample]}}))
+    };
+    let router = Router::new()
+        .route("/echo/api/v1/query", post(echo))
+        .route("/moved/api/v1/query", post(async || Redirect::temporary("/echo/api/v1/query")))
+        .route("/broken/api/v1/query", post(async || (StatusCode::BAD_GATEWAY, "secret").into_response()))
+        .route("/other/api/v1/query", post(async || r#"{"status": "success", "data": "secret"}"#))
+        .route("/huge/api/v1/query", post(async || " ".repeat(ANSWER_BYTES + 1)));
+    let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    tokio::spawn(async { axum::serve(socket, router).await });
+    url
+}
+
+fn client(flags: PrometheusFlags) -> Prometheus {
+    rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+    Prometheus::new(flags).unwrap()
+}
+
+async fn echo(client: &Prometheus, url: &str, is_own: bool, tenant: Option<&str>) -> Sample {
+    let endpoint = client.endpoint(Some(url), is_own, tenant).unwrap();
+    endpoint.evaluate(r#"up{a="&b=c"}"#).await.unwrap().remove(0)
+}
+
+#[tokio::test]
+async fn credentials_go_to_the_controllers_own_url_alone() {
+    let (url, token) = (format!("{}/echo/", server().await), tempfile::NamedTempFile::new().unwrap());
+    let client = client(PrometheusFlags {
+        url: Some(url.clone()),
+        token_file: Some(token.path().into()),
+        headers: vec![("x-key".parse().unwrap(), "key".parse().unwrap())],
+        ..PrometheusFlags::default()
+    });
+    for text in ["first", "rotated"] {
+        std::fs::write(&token, format!("{text}\n")).unwrap();
+        assert_eq!(echo(&client, &url, true, None).await.pod, format!("Bearer {text}; key; "));
+    }
+    let by_name = url.replace("127.0.0.1", "localhost");
+    assert_eq!(echo(&client, &by_name, false, Some("shop")).await.pod, "; ; shop");
+}
+
+#[tokio::test]
+async fn a_hostile_tenant_and_query_stay_text() {
+    let (url, client) = (format!("{}/echo", server().await), client(PrometheusFlags::default()));
+    let tenant = r#"a", Authorization: Bearer b\r\n%0d%0aé"#;
+    let seen = echo(&client, &url, false, Some(tenant)).await;
+    assert_eq!(seen.pod, format!("; ; {tenant}"));
+    assert_eq!(seen.container, "query=up%7Ba%3D%22%26b%3Dc%22%7D");
+    assert!(client.endpoint(Some(&url), false, Some("a\r\nAuthorization: Bearer b")).is_err());
+}
+
+#[tokio::test]
+async fn a_bad_answer_is_an_error_that_quotes_none_of_it() {
+    let (url, client) = (server().await, client(PrometheusFlags::default()));
+    for (prefix, error) in [
+        ("moved", "HTTP 307"),
+        ("broken", "HTTP 502"),
+        ("other", "the answer is not the result of a Prometheus query"),
+        ("huge", "the answer is larger than 4 MiB"),
+    ] {
+        let endpoint = client.endpoint(Some(&format!("{url}/{prefix}")), false, None).unwrap();
+        assert_eq!(endpoint.evaluate("up").await, Err(error.to_owned()));
+    }
+}

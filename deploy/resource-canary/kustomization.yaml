@@ -1,0 +1,8 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - crds
+  - namespace.yaml
+  - rbac.yaml
+  - deployment.yaml
+  - webhook.yaml

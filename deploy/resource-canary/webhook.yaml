@@ -1,0 +1,47 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: trimtab-resource-canary
+webhooks:
+  - name: persist.resource-canary.trimtab.dev
+    admissionReviewVersions: [v1]
+    # The controller fills in caBundle.
+    clientConfig:
+      service: {name: resource-canary-webhook, namespace: trimtab-resource-canary, path: /mutate}
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments, statefulsets]}
+      - {apiGroups: [argoproj.io], apiVersions: [v1alpha1], operations: [UPDATE], resources: [rollouts]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, trimtab-resource-canary]}
+    matchConditions:
+      - name: template-changes
+        expression: >-
+          has(object.spec.template) && has(oldObject.spec.template) && object.spec.template != oldObject.spec.template
+    # While the webhook is down, a deploy goes through unchanged and the validated values stay pending.
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: resource-canary-webhook
+  namespace: trimtab-resource-canary
+spec:
+  selector:
+    app.kubernetes.io/name: resource-canary
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: resource-canary
+  namespace: trimtab-resource-canary
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: resource-canary
