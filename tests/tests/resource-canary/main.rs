@@ -1,0 +1,8 @@
+//! `resource-canary` on real kubelets, under its shipped RBAC.
+
+mod api;
+mod faults;
+mod harm;
+mod persistence;
+mod stage;
+mod targets;

@@ -1,0 +1,90 @@
+//! Targets that take more than a plain resize.
+
+use trimtab_e2e::{Crd, Workload, condition, eventually, json, name_of, start};
+
+use crate::stage::{
+    HOLD, Stage, at_baseline, baseline, canary, candidate, deployment, lingering, restarts, wait_for, wait_for_webhook,
+    wait_released, wait_sized,
+};
+
+/// No Argo controller runs here: the test makes the Rollout's ReplicaSet and writes its status.
+#[test]
+fn an_argo_rollout_is_validated_held_and_mutated() {
+    let t = start!(kubelets);
+    let _stage = Stage::new(&t);
+    t.use_crd(Crd::Rollout);
+    let rollout = t.apply(at_baseline(Workload::custom("argoproj.io/v1alpha1", "Rollout", "web")));
+    let mut owner = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "name": "web"});
+    let target = owner.clone();
+    (owner["uid"], owner["controller"]) = (rollout["metadata"]["uid"].clone(), json!(true));
+    let set = at_baseline(Workload::custom("apps/v1", "ReplicaSet", "web"));
+    t.apply(set.edit(|set| set["metadata"]["ownerReferences"] = json!([owner])));
+
+    t.apply(canary("web", &candidate(), &json!({"targetRef": target, "rollout": lingering()})));
+    wait_for(&t, "web", "Waiting", "TargetUpdating");
+    let settled =
+        json!({"observedGeneration": "1", "replicas": 1, "updatedReplicas": 1, "currentPodHash": "a", "stableRS": "a"});
+    t.patch("rollout/web/status", json!({"status": settled}));
+    wait_for(&t, "web", "Observing", "Pausing");
+    assert_eq!(t.get("rollout/web")["metadata"]["annotations"][HOLD], "web");
+
+    t.patch("rcan/web", json!({"spec": {"rollout": {"steps": [{"percent": 100}]}}}));
+    wait_for(&t, "web", "AwaitingPersistence", "NoChange");
+    wait_sized(&t, "web", 1, &candidate());
+    wait_released(&t, "rollout/web", "web");
+    wait_for_webhook(&t, "rollout/web", &candidate());
+}
+
+#[test]
+fn a_sidecar_that_restarts_by_policy_is_resized_and_aborted() {
+    let t = start!(kubelets);
+    let _stage = Stage::new(&t);
+    t.apply(deployment("web", 1).edit_template(|template| {
+        let mut sidecar = template["spec"]["containers"][0].clone();
+        sidecar["restartPolicy"] = json!("Always");
+        sidecar["resizePolicy"] = json!([{"resourceName": "memory", "restartPolicy": "RestartContainer"}]);
+        template["spec"]["initContainers"] = json!([sidecar]);
+        template["spec"]["containers"][0]["name"] = json!("main");
+    }));
+    t.apply(canary("web", &candidate(), &json!({"rollout": lingering()})));
+    wait_for(&t, "web", "Blocked", "RestartRequired");
+
+    let sidecar = || t.pods("app=web")[0]["status"]["initContainerStatuses"][0].take();
+    t.patch("rcan/web", json!({"spec": {"safety": {"allowContainerRestart": true}}}));
+    wait_for(&t, "web", "Observing", "Pausing");
+    assert_eq!(
+        (&sidecar()["resources"]["requests"], &sidecar()["restartCount"]),
+        (&candidate()["requests"], &json!(1))
+    );
+
+    t.annotate("rcan/web", "trimtab.dev/abort", "now");
+    assert_eq!(wait_for(&t, "web", "Failed", "RevisionFailed")["validation"]["rollback"]["reason"], "Aborted");
+    assert_eq!(sidecar()["resources"], baseline());
+    assert_eq!(restarts(&t.pods("app=web")[0]), 0);
+}
+
+#[test]
+fn what_the_api_server_would_refuse_never_starts_and_a_stray_hold_is_released() {
+    let t = start!(kubelets);
+    let _stage = Stage::new(&t);
+    t.apply(deployment("web", 1).annotation(HOLD, "a-canary-that-is-gone"));
+    t.wait("deployment/web", |web| web["metadata"]["annotations"][HOLD].is_null());
+
+    let limits = json!([{"type": "Container", "min": {"memory": "16Mi"}}]);
+    t.apply(
+        json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "floor"}, "spec": {"limits": limits}}),
+    );
+    // Admission learns of a LimitRange through a cache.
+    let too_small = json!({"spec": {"containers": [{"name": "app", "resources": candidate()}]}}).to_string();
+    let pod = name_of(&t.wait_ready("app=web", 1)[0]).to_owned();
+    let dry_run =
+        || t.try_kubectl(&["patch", "pod", &pod, "--subresource=resize", "--dry-run=server", "-p", &too_small]);
+    eventually("the LimitRange is enforced", || dry_run().is_err(), |is_refused| *is_refused);
+
+    t.apply(canary("web", &candidate(), &json!({})));
+    let status = wait_for(&t, "web", "Blocked", "ResizeRejected");
+    assert!(status["validation"].is_null() && status["recommendation"]["failedRevisions"].is_null());
+    let message = condition(&t.get("rcan/web"), "Ready")["message"].to_string();
+    assert!(message.contains("minimum memory usage per Container is 16Mi"), "{message}");
+    assert_eq!(t.pods("app=web")[0]["metadata"]["generation"], 1);
+}
