@@ -1,6 +1,6 @@
-//! A controller that dies, a Prometheus that is down, and an uninstall in the middle of a run.
+//! A controller that dies or may not write, a Prometheus that is down, and an uninstall in the middle of a run.
 
-use trimtab_e2e::{Lock, Namespace, condition, json, repository, start};
+use trimtab_e2e::{Lock, Namespace, condition, eventually, json, repository, start};
 
 use crate::stage::{
     CRD, HOLD, Stage, baseline, canary, candidate, deployment, lingering, restarts, wait_for, wait_sized,
@@ -64,6 +64,20 @@ fn with_prometheus_down_pass_and_fail_do_as_they_say() {
     assert_eq!([&passed["status"], &failed["status"]], ["False"; 2]);
     assert!(failed["message"].as_str().unwrap().contains("Connection refused"), "{failed}");
     assert_eq!(stage.metric("prometheus_queries_total", &[("result", "success")]), None);
+}
+
+#[test]
+fn a_dry_run_decides_and_stores_nothing() {
+    let t = start!(kubelets);
+    let stage = Stage::with(&t, |install| install.arg("--dry-run").arg("--webhook=false"));
+    t.apply(deployment("web", 1));
+    t.apply(canary("web", &candidate(), &json!({})));
+
+    eventually("the start is logged", || stage.controller.logs(), |logs| logs.contains("dry run: validating revision"));
+    let mut writes = stage.controller.requests();
+    writes.retain(|request| request.is_write() && !request.uri.contains("dryRun=All"));
+    assert!(writes.is_empty(), "{writes:?}");
+    assert!(t.get("rcan/web")["status"].is_null());
 }
 
 /// The commands are those of the manual.

@@ -84,8 +84,10 @@ impl Prometheus {
             (self.guarded.get_or_init(build).as_ref()?, HeaderMap::new())
         };
         if let Some(tenant) = tenant {
-            headers
-                .insert("x-scope-orgid", HeaderValue::from_str(tenant).map_err(|_| "the tenant is no header value")?);
+            headers.insert(
+                "x-scope-orgid",
+                HeaderValue::from_bytes(tenant.as_bytes()).map_err(|_| "the tenant is no header value")?,
+            );
         }
         Ok(Endpoint { client, url, headers })
     }

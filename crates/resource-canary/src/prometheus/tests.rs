@@ -6,10 +6,12 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::post;
 use serde_json::json;
+use std::sync::Arc;
 use tokio::net::TcpListener;
+use trimtab_runtime::listener::{Limits, serve_with};
 
 /// Under `/echo` it answers with the headers and the body that it got, as the labels of one sample.
-async fn server() -> String {
+fn routes() -> Router {
     let echo = async |headers: HeaderMap, body: String| {
         let seen = ["authorization", "x-key", "x-scope-orgid"].map(|name| {
             let values = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
@@ -18,15 +20,18 @@ async fn server() -> String {
         let sample = json!({"metric": {"pod": seen.join("; "), "container": body}, "value": [1.5, "0.25"]});
         axum::Json(json!({"status": "success", "data": {"resultType": "vector", "result": [sample]}}))
     };
-    let router = Router::new()
+    Router::new()
         .route("/echo/api/v1/query", post(echo))
         .route("/moved/api/v1/query", post(async || Redirect::temporary("/echo/api/v1/query")))
         .route("/broken/api/v1/query", post(async || (StatusCode::BAD_GATEWAY, "secret").into_response()))
         .route("/other/api/v1/query", post(async || r#"{"status": "success", "data": "secret"}"#))
-        .route("/huge/api/v1/query", post(async || " ".repeat(ANSWER_BYTES + 1)));
+        .route("/huge/api/v1/query", post(async || " ".repeat(ANSWER_BYTES + 1)))
+}
+
+async fn server() -> String {
     let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", socket.local_addr().unwrap());
-    tokio::spawn(async { axum::serve(socket, router).await });
+    tokio::spawn(async { axum::serve(socket, routes()).await });
     url
 }
 
@@ -79,4 +84,25 @@ async fn a_bad_answer_is_an_error_that_quotes_none_of_it() {
         let endpoint = client.endpoint(Some(&format!("{url}/{prefix}")), false, None).unwrap();
         assert_eq!(endpoint.evaluate("up").await, Err(error.to_owned()));
     }
+}
+
+#[tokio::test]
+async fn the_ca_file_is_trusted_for_the_controllers_own_url_alone() {
+    let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let (socket, ca) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let url = format!("https://{}/echo", socket.local_addr().unwrap());
+    std::fs::write(&ca, issued.cert.pem()).unwrap();
+    let client =
+        client(PrometheusFlags { url: Some(url.clone()), ca_file: Some(ca.path().into()), ..Default::default() });
+
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let config = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let key = issued.signing_key.serialize_der().try_into().unwrap();
+    let config = config.with_no_client_auth().with_single_cert(vec![issued.cert.der().clone()], key).unwrap();
+    let tls = tokio_rustls::TlsAcceptor::from(Arc::new(config));
+    tokio::spawn(serve_with(socket, routes(), Limits::default(), move |stream| tls.accept(stream)));
+
+    assert_eq!(echo(&client, &url, true, Some("shop")).await.pod, "; ; shop");
+    let untrusted = client.endpoint(Some(&url), false, None).unwrap().evaluate("up").await.unwrap_err();
+    assert!(untrusted.contains("certificate"), "{untrusted}");
 }
