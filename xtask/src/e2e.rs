@@ -21,6 +21,9 @@ use crate::{
 /// The suite that tests the cluster and the harness, and no controller.
 pub const CLUSTER_SUITE: &str = "cluster";
 
+/// The most tests that one suite runs at once.
+const THREADS: u16 = 8;
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Only this suite: a folder of tests/tests
@@ -42,9 +45,9 @@ pub struct RunOptions {
     /// Leaves the cluster up, with the objects of the tests that failed
     #[arg(long)]
     keep: bool,
-    /// How many tests of each suite run at once; they mostly wait
-    #[arg(long, default_value = "8")]
-    test_threads: std::num::NonZeroU16,
+    /// How many tests run at once, in all suites together; they mostly wait
+    #[arg(long, default_value = "14")]
+    tests_at_once: std::num::NonZeroU16,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -85,7 +88,8 @@ fn controllers_for(suites: &[String], controllers: &[String]) -> Vec<String> {
 fn run_suite(cluster: &Cluster, name: &str, binary: &Path, options: &Options) -> Result<()> {
     let (run, package) = (&options.run, root().join("tests"));
     let mut command = Command::new(binary);
-    command.arg(format!("--test-threads={}", run.test_threads)).args(&options.filter);
+    command.arg(format!("--test-threads={}", run.tests_at_once.get().min(THREADS))).args(&options.filter);
+    command.env("TRIMTAB_TESTS_AT_ONCE", run.tests_at_once.to_string());
     command.current_dir(&package).env("CARGO_MANIFEST_DIR", &package).env("TRIMTAB_CLUSTER", &cluster.dir);
     command.envs(run.strict_timing.then_some(("TRIMTAB_STRICT_TIMING", "1")));
     command.envs(run.keep.then_some(("TRIMTAB_KEEP", "1")));

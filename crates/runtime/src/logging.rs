@@ -13,7 +13,7 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
 /// Libraries whose failures reach us as errors, which we log once and with their context.
-const LIBRARIES: [&str; 7] = ["kube", "hyper", "tower", "rustls", "h2", "reqwest", "reqsign"];
+const LIBRARIES: [&str; 8] = ["kube", "hyper", "tower", "rustls", "h2", "reqwest", "reqsign", "rmcp"];
 
 pub fn start(flags: &CommonFlags) {
     let filter =
