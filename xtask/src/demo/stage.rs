@@ -109,7 +109,8 @@ impl<'a> Demo<'a> {
     /// Waits until exactly `count` pods match the label selector, all Ready.
     pub fn wait_for_pods(&self, selector: &str, count: usize) -> Result<()> {
         let ready = r#"--output=jsonpath={range .items[*]}{.status.conditions[?(@.type=="Ready")].status}{.metadata.deletionTimestamp};{end}"#;
-        let what = format!("{count} {} with {selector} ready", if count == 1 { "pod is" } else { "pods are" });
+        let (pods, are) = if count == 1 { ("pod", "is") } else { ("pods", "are") };
+        let what = format!("{count} {pods} with {selector} {are} ready");
         self.wait(&what, || Ok(self.query(&["get", "pods", "--selector", selector, ready])? == "True;".repeat(count)))
     }
 
