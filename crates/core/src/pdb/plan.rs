@@ -83,7 +83,7 @@ pub fn plan<'a>(snapshot: &Snapshot<'a>, options: &Options, now: Timestamp) -> V
     let mut contenders = Vec::new();
     for (decision, selector) in decisions.iter_mut().zip(&selectors) {
         let winner = resolve::winner(&snapshot.policies, decision.workload, options);
-        match decision.qualify(winner, selector, &users, options) {
+        match decision.qualify(winner, &snapshot.policies, selector, &users, options) {
             Ok(asked) => contenders.push((decision, selector, asked)),
             Err((reason, notice)) => {
                 decision.refuse(reason, notice);
@@ -145,6 +145,7 @@ impl<'a> Decision<'a> {
     fn qualify<'s>(
         &mut self,
         winner: Option<Winner<'a>>,
+        policies: &[&Policy],
         selector: &'s Selector,
         users: &Claims<'s>,
         options: &Options,
@@ -156,7 +157,12 @@ impl<'a> Decision<'a> {
         if kind == WorkloadKind::StatefulSet && workload.metadata.labels.contains(NAME_LABEL) {
             return Err((Reason::PartOfLeaderWorkerSet, None));
         }
-        if winner.is_none() && workload.annotation(keys::CLASS).is_none() {
+        let is_selected = winner.is_some() || workload.annotation(keys::CLASS).is_some();
+        // A broken selector selects nothing, but a mistake in a policy must not take a budget away.
+        let broken = policies
+            .iter()
+            .find(|policy| !is_selected && self.existing.iter().any(|pdb| policy.has_lost(pdb, options)));
+        if !is_selected && broken.is_none() {
             return Err((Reason::NotSelected, None));
         }
         self.policy = winner.map(|winner| winner.policy);
@@ -181,6 +187,11 @@ impl<'a> Decision<'a> {
                 format!("PDB {other} is not managed and selects the same pods; delete it to get a managed one");
             self.conflicts_with = Some(other);
             return Err((Reason::UserPdb, Some(NoticeReason::PdbConflict.with(message))));
+        }
+        if let Some(policy) = broken {
+            let (name, fault) = (policy.metadata.key(), policy.fault().unwrap_or_default());
+            let message = format!("its PDB stays as it is until PDBPolicy {name} is mended: {fault}");
+            return Err((Reason::PolicyInvalid, Some(NoticeReason::PolicyInvalid.with(message))));
         }
         let reason = if winner.is_some() { Reason::PolicyInvalid } else { Reason::InvalidConfiguration };
         resolve::resolve(workload, winner, options).map_err(|notice| (reason, Some(notice)))

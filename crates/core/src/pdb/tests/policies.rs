@@ -38,6 +38,19 @@ fn the_name_annotation_hides_the_name() {
 }
 
 #[test]
+fn a_selector_that_breaks_deletes_no_pdb_until_its_policy_goes() {
+    let mut cluster = Cluster::of([policy("standard", json!({})), deployment("web", 8)]);
+    assert_eq!(cluster.reconcile(), 1);
+    cluster.objects[0]["spec"]["workloadSelector"] = json!({});
+    assert_eq!(cluster.summary(), ["PolicyInvalid !PolicyInvalid"]);
+    assert_eq!(cluster.reconcile(), 0);
+
+    cluster.objects.remove(0);
+    cluster.reconcile();
+    assert_eq!(cluster.position("web-pdb"), None);
+}
+
+#[test]
 fn each_breach_names_its_field_and_disables_no_more_than_it_must() {
     let (unusable, ignored, applies) = ("PolicyInvalid !PolicyInvalid", "NotSelected", "Budget minAvailable 50%");
     let custom = |config: Value| json!({"availabilityClass": "custom", "customPDBConfig": config});
