@@ -1,6 +1,7 @@
 //! The command line.
 
 use clap::{Parser, Subcommand};
+use std::path::PathBuf;
 use std::time::Duration;
 use trimtab_core::nodepool::Settings;
 use trimtab_runtime::cli::{CommonFlags, positive_duration};
@@ -26,13 +27,16 @@ pub struct Cli {
     pub backoff_initial: Duration,
     /// The node that the controller runs on, which stays when its pool stops
     #[arg(long, value_name = "NAME", env = "NODE_NAME")]
-    own_node: Option<String>,
+    pub own_node: Option<String>,
     /// Tells this cluster's VMs from those of others in the same account [default: the UID of namespace kube-system]
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub cluster_id: Option<String>,
     /// Act only on the pools that this label selector matches [default: all]
     #[arg(long, value_name = "SELECTOR")]
     pub pool_selector: Option<String>,
+    /// Grow the claims that have the annotation trimtab.dev/autoresize-max-size
+    #[arg(long)]
+    pub storage_autoresize: bool,
     /// Let AWS credentials come from the instance metadata service
     #[arg(long)]
     pub aws_imds: bool,
@@ -46,10 +50,16 @@ pub struct Cli {
 pub enum Command {
     /// Show what would happen to each pool, disk and claim, and why. Writes nothing, and calls no provider
     Explain(ExplainFlags),
+    /// Report how full this node's data disk is, and grow its filesystem after the disk. Runs as a DaemonSet
+    DiskMonitor(crate::disk_monitor::Flags),
+    #[command(hide = true)]
+    GrowXfs { root: PathBuf, mount_path: PathBuf },
 }
 
 impl Cli {
     pub fn settings(&self) -> anyhow::Result<Settings> {
+        let is_usable = self.metrics_max_age > self.check_interval;
+        anyhow::ensure!(is_usable, "--metrics-max-age must be above --check-interval");
         let mut settings = Settings::default();
         settings.metrics_max_age = self.metrics_max_age.try_into()?;
         settings.backoff_initial = self.backoff_initial.try_into()?;

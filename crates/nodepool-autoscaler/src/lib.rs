@@ -2,6 +2,7 @@
 
 mod cli;
 mod controller;
+mod disk_monitor;
 mod explain;
 mod measure;
 mod metrics;
@@ -19,6 +20,8 @@ pub fn main() -> ExitCode {
     trimtab_runtime::main(&cli.common, async {
         match &cli.command {
             Some(Command::Explain(flags)) => explain::run(&cli, flags).await,
+            Some(Command::DiskMonitor(flags)) => disk_monitor::run(&cli.common, cli.own_node.as_deref(), flags).await,
+            Some(Command::GrowXfs { root, mount_path }) => disk_monitor::grow_xfs(root, mount_path),
             None => controller::run(&cli).await,
         }
     })

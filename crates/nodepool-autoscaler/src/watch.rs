@@ -14,7 +14,7 @@ pub struct Caches {
     pub pods: Cache<Pod>,
     pub claims: Cache<Claim>,
     budgets: Cache<Budget>,
-    volumes: Cache<Volume>,
+    pub volumes: Cache<Volume>,
 }
 
 pub fn pools(cli: &Cli) -> Query {

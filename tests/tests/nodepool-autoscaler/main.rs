@@ -6,5 +6,6 @@ mod crashes;
 mod faults;
 mod pool;
 mod scaling;
+mod stateful;
 mod tripwire;
 mod uninstall;

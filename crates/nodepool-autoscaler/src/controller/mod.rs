@@ -3,6 +3,7 @@
 //! What a process remembers between passes only paces its requests. All else is in the pool's status.
 
 mod account;
+mod autoresize;
 mod calls;
 mod finalizer;
 mod nodes;
@@ -23,27 +24,35 @@ use std::sync::Mutex;
 use std::time::Duration;
 use stored::Stored;
 use tokio::time::Instant;
-use trimtab_core::nodepool::{Ledger, Settings};
+use trimtab_core::nodepool::{Ledger, Settings, StorageClass};
 use trimtab_core::object::{Key, Kind, Meta, Text};
 use trimtab_runtime::queue::Reconciled;
-use trimtab_runtime::{Api, App, Backoff, Events, Queue, Workers, lock};
+use trimtab_runtime::{Api, App, Backoff, Cache, Events, Query, Queue, Workers, lock};
 
 /// The least time between two passes over one pool.
 const PACE: Duration = Duration::from_secs(1);
 
+/// The queue's key for a round of storage autoresize. No pool can have this name.
+const ALL_CLAIMS: &str = "all claims";
+
 pub async fn run(cli: &Cli) -> anyhow::Result<()> {
-    ensure!(cli.metrics_max_age > cli.check_interval, "--metrics-max-age must be above --check-interval");
+    let rules = cli.settings()?;
     let settings = trimtab_runtime::Settings { events_in_dry_run: true, ..trimtab_runtime::Settings::new(crate::NAME) };
     let mut app = App::start(&cli.common, settings).await?;
     let queue = Queue::default();
     let caches = Caches::start(&mut app, cli, &queue);
+    let classes = Cache::new(Query::all(StorageClass::KIND));
+    if cli.storage_autoresize {
+        app.watch(&classes, Some, |_| {});
+        queue.push(Key::cluster_wide(ALL_CLAIMS));
+    }
     let context = Context {
         api: app.api.clone(),
         events: app.events.clone(),
         metrics: PoolMetrics::register(&app.metrics, caches.pools.clone()),
         measure: Measure::new(app.api.clone(), caches.clone(), cli.check_interval),
         caches,
-        settings: cli.settings()?,
+        settings: rules,
         cluster_id: cluster_id(cli, &app.api).await?,
         aws: AwsEnvironment::from_process(cli.aws_imds),
         check_interval: cli.check_interval,
@@ -52,7 +61,11 @@ pub async fn run(cli: &Cli) -> anyhow::Result<()> {
     };
     let workers =
         Workers { concurrency: usize::MAX, backoff: Backoff { first: PACE, longest: Duration::from_secs(30) } };
-    app.run(queue, workers, async |key| context.reconcile(&key).await).await
+    let reconcile = async |key: Key| match &*key.name {
+        ALL_CLAIMS => context.autoresize(&classes).await,
+        _ => context.reconcile(&key).await,
+    };
+    app.run(queue, workers, reconcile).await
 }
 
 struct Context {

@@ -1,0 +1,150 @@
+//! Storage autoresize: reads how full each opted-in claim's volume is, and raises its request.
+
+use super::Context;
+use crate::watch;
+use futures::StreamExt;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+use trimtab_core::condition::whole_seconds;
+use trimtab_core::nodepool::{Action, Claim, Cluster, Objects, Reading, Reason, StorageClass, keys};
+use trimtab_core::object::{Key, Text};
+use trimtab_runtime::queue::Reconciled;
+use trimtab_runtime::{ApiError, Cache, Event, Patch, Versioned};
+
+const KUBELETS_AT_ONCE: usize = 8;
+
+/// The parts of a kubelet's `/stats/summary` that are about claims.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Summary {
+    pods: Option<Vec<PodStats>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodStats {
+    volume: Vec<VolumeStats>,
+}
+
+/// `availableBytes` is not read, because it lags after a resize.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct VolumeStats {
+    pvc_ref: Option<ClaimName>,
+    used_bytes: Option<i64>,
+    capacity_bytes: Option<i64>,
+    time: Option<Timestamp>,
+}
+
+#[derive(Deserialize)]
+struct ClaimName {
+    namespace: Text,
+    name: Text,
+}
+
+impl Context {
+    /// One round over all opted-in claims. One that fails affects no other.
+    pub(super) async fn autoresize(&self, classes: &Cache<StorageClass>) -> Reconciled {
+        let mut claims = self.caches.claims.list(None);
+        claims.retain(|claim| {
+            claim.metadata.annotations.contains(keys::AUTORESIZE_MAX_SIZE) && !claim.metadata.is_terminating()
+        });
+        let readings = self.read_volumes(&claims.iter().map(|claim| claim.metadata.key()).collect()).await;
+        let mut objects = Objects::default();
+        objects.nodes = watch::all(&self.caches.nodes);
+        objects.volumes = watch::all(&self.caches.volumes);
+        objects.storage_classes = watch::all(classes);
+        let cluster = Cluster::new(&objects, &self.settings, Timestamp::now());
+        for claim in claims {
+            let key = claim.metadata.key();
+            if let Err(error) = self.resize(&cluster, claim, readings.get(&key)).await {
+                tracing::warn!(claim = %key, %error, "cannot update a claim; it will be tried again");
+            }
+        }
+        let pause = (self.check_interval * 2).min(Duration::from_secs(60));
+        Ok(Some(Timestamp::now().checked_add(pause)?))
+    }
+
+    async fn read_volumes(&self, claims: &BTreeSet<Key>) -> BTreeMap<Key, Reading> {
+        let mut pods = watch::all(&self.caches.pods);
+        pods.retain(|pod| {
+            pod.claims().iter().any(|name| claims.contains(&Key::new(pod.metadata.namespace.clone(), name.clone())))
+        });
+        let nodes: BTreeSet<_> = pods.iter().filter_map(|pod| pod.node.clone()).collect();
+        let summaries = futures::stream::iter(nodes).map(async |node| {
+            let summary = self.api.get_path::<Summary>(&format!("/api/v1/nodes/{node}/proxy/stats/summary")).await;
+            let summary =
+                summary.inspect_err(|error| tracing::warn!(%node, %error, "cannot read a kubelet's volume statistics"));
+            let volumes =
+                summary.ok().and_then(|summary| summary.pods).into_iter().flatten().flat_map(|pod| pod.volume);
+            futures::stream::iter(volumes.filter_map(VolumeStats::reading))
+        });
+        let mut readings: Vec<_> = summaries.buffer_unordered(KUBELETS_AT_ONCE).flatten().collect().await;
+        // Of a claim that several pods mount, the newest reading stays.
+        readings.sort_by_key(|(_, reading)| reading.time);
+        readings.into_iter().collect()
+    }
+
+    async fn resize(
+        &self,
+        cluster: &Cluster<'_>,
+        mut claim: Versioned<Claim>,
+        reading: Option<&Reading>,
+    ) -> Result<(), ApiError> {
+        let key = claim.metadata.key();
+        let stored = claim.metadata.annotations.get(keys::VOLUME_USAGE);
+        if let Some(reading) =
+            reading.map(|reading| json!(reading).to_string()).filter(|reading| stored != Some(reading))
+        {
+            if self.dry_run {
+                let annotations = claim.metadata.annotations.iter().chain([(keys::VOLUME_USAGE, &*reading)]).collect();
+                Arc::make_mut(&mut claim.object).metadata.annotations = annotations;
+            } else {
+                let patch = Patch::merge(json!({"metadata": {"annotations": {keys::VOLUME_USAGE: reading}}}));
+                claim = self.api.patch(&Claim::KIND, &key, patch.if_uid(&claim.metadata.uid)).await?.versioned()?;
+            }
+        }
+        let Some(decision) = cluster.check_claim(&claim) else { return Ok(()) };
+        let (kind, metadata, hourly) = (&Claim::KIND, &claim.metadata, Duration::from_secs(3600));
+        let event = match decision.size {
+            Some(_) if self.dry_run => {
+                Event::normal(kind, metadata, "VolumeResized", format!("Dry run: {}", decision.message))
+                    .reason_once_per(hourly)
+            }
+            Some(size) => {
+                let patch = Patch::merge(json!({
+                    "metadata": {"annotations": {keys::AUTORESIZE_LAST_TIME: whole_seconds(Timestamp::now())}},
+                    "spec": {"resources": {"requests": {"storage": size}}},
+                }));
+                match self.api.patch(kind, &key, patch.if_version(&claim.version)).await {
+                    Ok(_) => Event::normal(kind, metadata, "VolumeResized", decision.message),
+                    // Such as a ResourceQuota.
+                    Err(error) if error.is_forbidden() => {
+                        Event::warning(kind, metadata, "ResizeRefused", format!("Cannot grow to {size}: {error}"))
+                            .once_per(hourly)
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+            None if decision.action == Action::Error
+                || matches!(decision.reason, Reason::AtMaxSize | Reason::NodeDiskFull) =>
+            {
+                Event::warning(kind, metadata, decision.reason.to_string(), decision.message).reason_once_per(hourly)
+            }
+            None => return Ok(()),
+        };
+        self.events.publish(event);
+        Ok(())
+    }
+}
+
+impl VolumeStats {
+    fn reading(self) -> Option<(Key, Reading)> {
+        let reading = Reading { used_bytes: self.used_bytes?, capacity_bytes: self.capacity_bytes?, time: self.time? };
+        self.pvc_ref.map(|claim| (Key::new(claim.namespace, claim.name), reading))
+    }
+}
