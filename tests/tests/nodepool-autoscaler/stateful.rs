@@ -110,7 +110,7 @@ fn a_filling_claim_grows_once_per_cooldown_up_to_its_maximum() {
          "spec": {"storageClassName": t.name(), "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}},
     ]));
     let mounts = |pod: &mut Value| {
-        pod["spec"]["volumes"] = json!([{"name": "db", "persistentVolumeClaim": {"claimName": "db"}}])
+        pod["spec"]["volumes"] = json!([{"name": "db", "persistentVolumeClaim": {"claimName": "db"}}]);
     };
     let db = Workload::pod("db").on(&node).edit_template(mounts);
     t.apply(db.edit_container(|container| container["volumeMounts"] = json!([{"name": "db", "mountPath": "/data"}])));
