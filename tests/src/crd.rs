@@ -20,6 +20,9 @@ pub enum Crd {
 }
 
 impl Crd {
+    pub(crate) const ALL: [Self; 4] =
+        [Self::LeaderWorkerSet, Self::Rollout, Self::ScaledObject, Self::VerticalPodAutoscaler];
+
     /// The name of the definition.
     pub fn name(self) -> &'static str {
         match self {

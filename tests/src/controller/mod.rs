@@ -14,7 +14,7 @@ use self::{install::is_crd, pods::Pods, processes::Processes};
 use crate::{
     audit::{self, Request},
     cluster::{Cluster, OrFail},
-    crd,
+    crd::{self, Crd},
     manifest::text,
     metrics::Metrics,
     namespace::{Namespace, name_of},
@@ -177,13 +177,25 @@ impl Controller {
     }
 
     /// Waits for a lull of two seconds, and then fails on any request in `period` but watches and the Lease.
+    ///
+    /// Another test may install a [`Crd`] meanwhile, so one list of each of those is allowed.
     #[track_caller]
     pub fn assert_quiet(&self, period: Duration) {
         assert!(!self.requests().is_empty(), "the audit log knows nothing of {}", self.name);
         let recent = || self.requests_since(Timestamp::now() - Duration::from_secs(2));
         eventually("the controller settles", recent, Vec::is_empty);
         let since = Timestamp::now();
-        consistently("a settled controller sends no requests", period, || self.requests_since(since), Vec::is_empty);
+        let unexpected = || {
+            let mut requests = self.requests_since(since);
+            for crd in Crd::ALL {
+                let lists = |it: &Request| it.verb == "list" && crd.name().split('.').next() == Some(&it.resource);
+                if let Some(first) = requests.iter().position(lists) {
+                    requests.remove(first);
+                }
+            }
+            requests
+        };
+        consistently("a settled controller sends no requests", period, unexpected, Vec::is_empty);
     }
 }
 

@@ -23,7 +23,7 @@ fn min_replicas_follows_edits_of_one_vpa() {
         assert!(event.message.ends_with(remedy), "{event:?}");
         assert_eq!((&*event.type_, &*event.source), ("Normal", "vpa-updater"));
     }
-    assert_quiet(&updater);
+    updater.assert_quiet(A_WHILE);
     assert_eq!(explain(&t, &updater), ["BelowMinReplicas", "BelowMinReplicas"]);
     assert!(evictions(&updater, "").is_empty());
 
@@ -90,7 +90,7 @@ fn a_rollout_is_found_by_its_scale_and_held_by_a_canary() {
     assert!(t.wait_event(&pod, "CanaryInProgress").message.contains("ResourceCanary trial"));
     assert!(t.wait_event("vpa/below", "TargetNotTopmost").message.contains("belongs to Rollout web"));
     assert_eq!(explain(&t, &updater), ["CanaryInProgress"]);
-    assert_quiet(&updater);
+    updater.assert_quiet(A_WHILE);
     assert!(evictions(&updater, "").is_empty());
 
     t.annotate("rollout/web", canary, Value::Null);

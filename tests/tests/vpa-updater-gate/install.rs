@@ -20,7 +20,7 @@ fn the_examples_are_valid() {
         // A fault in the VPA itself would be reported in place of its missing workload.
         t.wait_event(&format!("vpa/{}", name_of(vpa)), "TargetNotFound");
     }
-    assert_quiet(&updater);
+    updater.assert_quiet(A_WHILE);
 }
 
 #[test]

@@ -130,18 +130,6 @@ fn evictions(updater: &Controller, app: &str) -> Vec<Request> {
     calls(updater, "pods/eviction", app)
 }
 
-/// Waits for a lull, and then fails on any request. Other tests install the CRD of Rollouts, which causes one list.
-fn assert_quiet(updater: &Controller) {
-    let since = |start| {
-        let mut requests = updater.requests_since(start);
-        requests.retain(|request| (&*request.verb, &*request.resource) != ("list", "rollouts"));
-        requests
-    };
-    eventually("the updater settles", || since(Timestamp::now() - A_WHILE), Vec::is_empty);
-    let start = Timestamp::now();
-    consistently("a settled updater sends no requests", A_WHILE, || since(start), Vec::is_empty);
-}
-
 /// Waits until the last pass for `vpa` has skipped this many pods for `reason`.
 fn wait_skipped(updater: &Controller, vpa: &str, reason: &str, pods: u32) {
     let skipped = || updater.metrics().sum("vpa_updater_skipped_pods", &[("vpa_name", vpa), ("reason", reason)]);

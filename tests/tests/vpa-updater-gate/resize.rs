@@ -52,7 +52,7 @@ fn a_refused_resize_is_not_repeated_and_evicts_only_if_the_mode_allows() {
     autoscale(&t, "web", &json!({"updateMode": "InPlace", "minReplicas": 1}));
     let event = t.wait_event(&pod, "ResizeFailed");
     assert!(event.type_ == "Warning" && event.message.contains("exceeded quota"), "{event:?}");
-    assert_quiet(&updater);
+    updater.assert_quiet(A_WHILE);
     assert!(evictions(&updater, "").is_empty());
     assert_eq!(calls(&updater, "pods/resize", "web").iter().filter(|call| call.code == 403).count(), 1);
 
