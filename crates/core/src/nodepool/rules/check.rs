@@ -132,6 +132,7 @@ impl Facts<'_> {
         match self.survey.spec.power.pin {
             Pin::Running => (Reason::PinnedRunning, "its pin"),
             Pin::Stopped => (Reason::PinnedStopped, "its pin"),
+            Pin::None if self.survey.spec.power.schedule.is_none() => (Reason::PowerSchedule, "the end of its pin"),
             Pin::None => (Reason::PowerSchedule, "its power schedule"),
         }
     }
