@@ -91,7 +91,7 @@ fn an_uninstall_in_the_middle_of_a_run_leaves_nothing_behind() {
     wait_for(&t, "web", "Observing", "Pausing");
 
     let anywhere = Namespace::named("");
-    anywhere.kubectl(&["delete", "resourcecanaries", "--all", "--all-namespaces"]);
+    anywhere.kubectl(&["delete", "resourcecanaries", "--all", "--all-namespaces", "--timeout=3m"]);
     let manifests = repository().join("deploy/resource-canary");
     anywhere.kubectl(&["delete", "-k", manifests.to_str().unwrap(), "--wait=false"]);
 

@@ -20,6 +20,12 @@ impl Stage {
     pub fn with(t: &Test, adjust: impl FnOnce(Install) -> Install) -> Self {
         let crd = Lock::shared(CRD);
         let install = t.controller("resource-canary").replicas(1).arg(format!("--watch-namespace={}", t.name()));
+        // The webhook fails open, so a late answer from a starved host would pass for a wrong one.
+        let install = install.edit(|object| {
+            if let Some(timeout) = object.pointer_mut("/webhooks/0/timeoutSeconds") {
+                *timeout = json!(25);
+            }
+        });
         Self { controller: adjust(install.arg("--analysis-interval=2s")).private(), _crd: crd }
     }
 
