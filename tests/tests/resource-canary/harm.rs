@@ -43,7 +43,7 @@ fn a_starved_cpu_limit_is_caught_by_prometheus() {
     assert!(pods.iter().all(|pod| restarts(pod) == 0));
     assert!(stage.metric("throttled_fraction_max", &[]) > Some(0.05));
     assert_eq!(stage.metric("validations_total", &[("result", "failed"), ("reason", "CpuThrottled")]), Some(1.0));
-    stage.controller.assert_quiet(Duration::from_secs(3));
+    stage.assert_settled();
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! A good candidate, and its way into the template.
 
-use std::time::Duration;
 use trimtab_e2e::{BUSYBOX, Crd, Test, Value, eventually, json, name_of, start};
 
 use crate::stage::{
@@ -58,7 +57,7 @@ fn a_good_candidate_passes_every_step_and_rides_along_with_the_next_image() {
     t.delete(&format!("pod/{}", name_of(&t.wait_ready("app=web", 1)[0])));
     assert!(!uids(&before).contains(&&wait_sized(&t, "web", 1, &candidate())[0]["metadata"]["uid"]));
     wait_for(&t, "web", "AwaitingPersistence", "NoChange");
-    stage.controller.assert_quiet(Duration::from_secs(3));
+    stage.assert_settled();
 
     wait_for_webhook(&t, "deployment/web", &candidate());
     assert_eq!(*template_resources(&change_container(&t, json!({"image": NEXT_IMAGE}))), candidate());

@@ -1,6 +1,8 @@
 //! What the tests share: a controller of their own, small workloads, and quick canaries.
 
-use trimtab_e2e::{Controller, Install, Lock, Test, Value, Workload, condition, eventually, json};
+use jiff::Timestamp;
+use std::time::Duration;
+use trimtab_e2e::{Controller, Install, Lock, Test, Value, Workload, condition, consistently, eventually, json};
 
 /// Held shared by every test that needs the CRD, as the uninstall test deletes it.
 pub const CRD: &str = "resourcecanaries.trimtab.dev";
@@ -27,6 +29,17 @@ impl Stage {
             }
         });
         Self { controller: adjust(install.arg("--analysis-interval=2s")).private(), _crd: crd }
+    }
+
+    /// Reads are let through: there is one whenever another test installs an optional CRD. Events may come late.
+    #[track_caller]
+    pub fn assert_settled(&self) {
+        let since = Timestamp::now();
+        let writes = || {
+            let requests = self.controller.requests_since(since).into_iter();
+            requests.filter(|it| it.is_write() && it.resource != "events").map(|it| it.uri).collect::<Vec<_>>()
+        };
+        consistently("nothing is written", Duration::from_secs(3), writes, Vec::is_empty);
     }
 
     pub fn metric(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
