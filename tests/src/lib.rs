@@ -1,4 +1,4 @@
-//! The harness of the end-to-end suites, which `cargo xtask e2e` runs side by side on one cluster.
+//! The harness of the end-to-end suites, which `cargo xtask e2e` runs on one cluster.
 //!
 //! Everything blocks, and panics with its cause; the `try_` variants return the server's refusal instead.
 //! Objects are JSON values, named as for kubectl: `deployment/web`, `pdb/web`, `vpa/web/status`.

@@ -36,7 +36,6 @@ pub struct Test {
     namespace: Namespace,
     others: Mutex<Vec<Namespace>>,
     locks: Mutex<Vec<(Crd, Lock)>>,
-    _seat: Lock,
 }
 
 impl Test {
@@ -47,10 +46,9 @@ impl Test {
             None => "it needs a cluster; run `cargo xtask e2e`",
             Some(cluster) if needs == Needs::Kubelets && !cluster.has_kubelets => "this back end has no kubelets",
             Some(_) => {
-                let seat = Lock::seat();
                 let name = format!("e2e-{}-{}", slug(&test), unique());
                 let namespace = create_namespace(&name, &name);
-                return Some(Self { namespace, others: Mutex::default(), locks: Mutex::default(), _seat: seat });
+                return Some(Self { namespace, others: Mutex::default(), locks: Mutex::default() });
             }
         };
         assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "CI skips nothing, but {lack}");

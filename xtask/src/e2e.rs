@@ -1,4 +1,6 @@
-//! Runs the end-to-end suites side by side on one cluster.
+//! Runs the end-to-end suites on one cluster: the tests of a suite side by side, and the suites in turn.
+//!
+//! One suite keeps two cores busy. Several at once end no sooner, and starve the controllers until their Leases expire.
 
 use std::{
     io::{BufRead, BufReader},
@@ -8,7 +10,7 @@ use std::{
     thread,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::{
     cargo,
@@ -20,9 +22,6 @@ use crate::{
 
 /// The suite that tests the cluster and the harness, and no controller.
 pub const CLUSTER_SUITE: &str = "cluster";
-
-/// The most tests that one suite runs at once.
-const THREADS: u16 = 8;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -45,8 +44,8 @@ pub struct RunOptions {
     /// Leaves the cluster up, with the objects of the tests that failed
     #[arg(long)]
     keep: bool,
-    /// How many tests run at once, in all suites together; they mostly wait
-    #[arg(long, default_value = "14")]
+    /// How many tests run at once; they mostly wait
+    #[arg(long, default_value = "8")]
     tests_at_once: std::num::NonZeroU16,
 }
 
@@ -56,16 +55,12 @@ pub fn run(options: &Options) -> Result<()> {
     let cluster = Session::open(options.run.backend, options.run.keep)?;
     cluster.load_controllers(&built)?;
 
-    eprintln!("Running {}", suites.join(", "));
-    let failures: Vec<_> = thread::scope(|scope| {
-        let start = |(name, binary): (&String, &std::path::PathBuf)| {
-            let (name, binary, cluster) = (name.clone(), binary.clone(), &cluster);
-            scope.spawn(move || run_suite(cluster, &name, &binary, options).with_context(|| format!("suite {name}")))
-        };
-        let running: Vec<_> = built.suites.iter().map(start).collect();
-        running.into_iter().filter_map(|suite| suite.join().unwrap_or(Err(anyhow!("a panic"))).err()).collect()
-    });
-    check_interrupt()?;
+    let mut failures = Vec::new();
+    for (name, binary) in &built.suites {
+        eprintln!("Running {name}");
+        failures.extend(run_suite(&cluster, name, binary, options).with_context(|| format!("suite {name}")).err());
+        check_interrupt()?;
+    }
     if !failures.is_empty() {
         cluster.print_logs();
     }
@@ -88,8 +83,7 @@ fn controllers_for(suites: &[String], controllers: &[String]) -> Vec<String> {
 fn run_suite(cluster: &Cluster, name: &str, binary: &Path, options: &Options) -> Result<()> {
     let (run, package) = (&options.run, root().join("tests"));
     let mut command = Command::new(binary);
-    command.arg(format!("--test-threads={}", run.tests_at_once.get().min(THREADS))).args(&options.filter);
-    command.env("TRIMTAB_TESTS_AT_ONCE", run.tests_at_once.to_string());
+    command.arg(format!("--test-threads={}", run.tests_at_once)).args(&options.filter);
     command.current_dir(&package).env("CARGO_MANIFEST_DIR", &package).env("TRIMTAB_CLUSTER", &cluster.dir);
     command.envs(run.strict_timing.then_some(("TRIMTAB_STRICT_TIMING", "1")));
     command.envs(run.keep.then_some(("TRIMTAB_KEEP", "1")));

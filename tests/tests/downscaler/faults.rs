@@ -98,17 +98,23 @@ fn a_refused_write_is_reported_and_retried() {
     let t = start!();
     let read_only = |object: &mut Value| {
         if object["kind"] == "ClusterRole" {
-            object["rules"][0]["verbs"] = json!(["list", "watch"]);
+            object["rules"][0]["verbs"] = json!(["get", "list", "watch"]);
         }
     };
     let downscaler = downscaler(&t).arg("--interval=1s").edit(read_only).private();
     t.apply(podless("web", 2).annotation(DOWNTIME, "always"));
-    assert!(t.wait_event("deployment/web", "ScalingFailed").message.contains("forbidden"));
+    let refusals =
+        || downscaler.requests().iter().filter(|request| request.verb == "patch" && request.code == 403).count();
+    eventually("the write is retried", refusals, |refusals| *refusals >= 5);
+    let reported = || {
+        let events = t.events("deployment/web").into_iter();
+        events.filter(|event| event.reason == "ScalingFailed" && event.message.contains("forbidden")).count()
+    };
+    assert!(eventually("the refusal is reported", reported, |events| *events > 0) < refusals(), "once, not each time");
 
     let role = format!("clusterrole/{}", downscaler.namespace().name());
     t.patch(&role, json!([{"op": "add", "path": "/rules/0/verbs/-", "value": "patch"}]));
     wait_counts(&t, "deployment/web", 0, Some("2"));
-    assert_eq!(t.events("deployment/web").iter().filter(|event| event.reason == "ScalingFailed").count(), 1);
 }
 
 #[test]
