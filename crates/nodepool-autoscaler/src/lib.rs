@@ -1,3 +1,25 @@
-//! Adds and removes nodes by measured usage.
+//! Adds and removes Kubernetes nodes by measured usage. The rules are in [`trimtab_core::nodepool`].
 
+mod cli;
+mod controller;
+mod explain;
+mod measure;
+mod metrics;
 pub mod provider;
+mod watch;
+
+use cli::{Cli, Command};
+use std::process::ExitCode;
+
+const NAME: &str = "nodepool-autoscaler";
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let cli: Cli = trimtab_runtime::cli::parse();
+    trimtab_runtime::main(&cli.common, async {
+        match &cli.command {
+            Some(Command::Explain(flags)) => explain::run(&cli, flags).await,
+            None => controller::run(&cli).await,
+        }
+    })
+}

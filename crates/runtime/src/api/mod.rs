@@ -21,7 +21,7 @@ use crate::Metrics;
 use crate::cli::CommonFlags;
 use kube::Resource;
 use kube::api::{ApiResource, DeleteParams, GetParams, ListParams, PatchParams, PostParams, Preconditions};
-use kube::core::{GroupVersionKind, ObjectList, Request};
+use kube::core::{GroupVersionKind, ObjectList, Request, request};
 use rate::Limiter;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
@@ -66,7 +66,12 @@ impl Api {
 
     /// Reads one object; `None` if it, or its kind, does not exist.
     pub async fn get<T: DeserializeOwned>(&self, kind: &Kind, key: &Key) -> Result<Option<Versioned<T>>, ApiError> {
-        self.find(endpoint(kind, &key.namespace).get(&key.name, &GetParams::default())?).await
+        Ok(self.get_raw(kind, key).await?.as_ref().map(Raw::versioned).transpose()?)
+    }
+
+    /// As [`Self::get`], for a caller that decodes the object itself.
+    pub async fn get_raw(&self, kind: &Kind, key: &Key) -> Result<Option<Raw>, ApiError> {
+        self.find(endpoint(kind, &key.namespace).get(&key.name, &GetParams::default())).await
     }
 
     /// Reads a subresource, such as `scale`; `None` if there is no such thing.
@@ -76,7 +81,8 @@ impl Api {
         key: &Key,
         subresource: &str,
     ) -> Result<Option<Versioned<T>>, ApiError> {
-        self.find(endpoint(kind, &key.namespace).get_subresource(subresource, &key.name)?).await
+        let raw = self.find(endpoint(kind, &key.namespace).get_subresource(subresource, &key.name)).await?;
+        Ok(raw.as_ref().map(Raw::versioned).transpose()?)
     }
 
     /// Reads any path, such as `/version`.
@@ -176,12 +182,13 @@ impl Api {
             .map_err(|_| ApiError::Timeout)??)
     }
 
-    async fn find<T: DeserializeOwned>(
-        &self,
-        request: http::Request<Vec<u8>>,
-    ) -> Result<Option<Versioned<T>>, ApiError> {
-        match self.send::<Raw>(request).await {
-            Ok(raw) => Ok(Some(raw.versioned()?)),
+    async fn find(&self, request: Result<http::Request<Vec<u8>>, request::Error>) -> Result<Option<Raw>, ApiError> {
+        // A reference can hold any text, and nothing has a name such as `a/b`.
+        if let Err(request::Error::Validation(_)) = request {
+            return Ok(None);
+        }
+        match self.send(request?).await {
+            Ok(raw) => Ok(Some(raw)),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
         }

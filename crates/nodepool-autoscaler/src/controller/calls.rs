@@ -1,0 +1,206 @@
+//! A pass's dealings with the provider. A call is made only right after a list, and only for what is stored.
+
+use super::account::AFTER_FAILURE;
+use super::pass::Pass;
+use crate::provider::{self, DiskChange, DiskFate, Error, ErrorKind, Known, Launch, Provider, State, UserData};
+use crate::watch;
+use jiff::Timestamp;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::Instant;
+use trimtab_core::nodepool::{Call, Disk, Inventory, MachineState, NodeChore, NodePool, Vm, VmState, launch_token};
+use trimtab_runtime::{ApiError, Backoff, Event};
+
+const LIST_WHILE_BUSY: Duration = Duration::from_secs(10);
+const LIST_WHILE_SETTLED: Duration = Duration::from_mins(5);
+/// After this long no further call is begun, so that the pool is still checked while its provider is slow.
+const CALLING_TIME: Duration = Duration::from_secs(10);
+
+impl Pass<'_> {
+    pub fn until_inventory(&self) -> Duration {
+        let is_busy = self.stored.pool.metadata.is_terminating()
+            || self.memory.account.vms.values().any(|vm| vm.unfinished)
+            || self.ledger.is_between_states()
+            || self.ledger.is_surprised_by(&watch::all(&self.context.caches.nodes));
+        let interval = if is_busy { LIST_WHILE_BUSY.min(self.context.check_interval) } else { LIST_WHILE_SETTLED };
+        self.memory.account.until_list(interval)
+    }
+
+    /// Lists the pool's VMs if that is due, and takes the list in. A list that fails changes nothing.
+    pub async fn take_inventory(&mut self) -> Result<Option<Inventory>, ApiError> {
+        self.memory.account.follow(&self.ledger.spec().infrastructure);
+        if !self.until_inventory().is_zero() {
+            return Ok(None);
+        }
+        let listed = self.list().await;
+        self.ledger.advance(Timestamp::now());
+        self.ledger.record_provider(listed.as_ref().err().map(|error| (error.kind.as_str(), &*error.message)));
+        let vms = match listed {
+            Ok(vms) => vms,
+            Err(error) => {
+                self.complain("list the pool's VMs", &error);
+                self.memory.account.failed("", "list", &error, AFTER_FAILURE);
+                self.memory.account.fault = Some(error);
+                return Ok(None);
+            }
+        };
+        let listed: Vec<_> = vms.iter().map(for_rules).collect();
+        let inventory = self.ledger.take_inventory(&listed, &watch::all(&self.context.caches.nodes));
+        self.memory.account.listed(vms);
+        // The Node goes first: once the entry is gone, nothing would lead back to it.
+        for (machine, node) in &inventory.gone {
+            if let Some(node) = node {
+                self.context.do_chore(node, &NodeChore::Delete).await?;
+            }
+            self.ledger.forget(machine);
+        }
+        Ok(Some(inventory))
+    }
+
+    /// Why no node should be added or removed at present.
+    pub async fn why_provider_is_busy(&mut self, for_removal: bool) -> Option<String> {
+        if let Some(fault) = &self.memory.account.fault {
+            return Some(fault.to_string());
+        }
+        if !for_removal {
+            return None;
+        }
+        let busy = match self.provider().await {
+            Ok(provider) => self.context.metrics.time(self.name(), "busy", provider.busy()).await,
+            Err(error) => Err(error),
+        };
+        busy.unwrap_or_else(|error| Some(error.to_string()))
+    }
+
+    pub async fn call_provider(&mut self, inventory: &Inventory) -> Result<(), ApiError> {
+        let Ok(provider) = self.provider().await else { return Ok(()) };
+        let deadline = Instant::now() + CALLING_TIME;
+        for call in self.ledger.calls(inventory) {
+            let (machine, operation) = (call.machine(), call.operation());
+            if Instant::now() > deadline {
+                self.memory.account.list_soon();
+                return Ok(());
+            }
+            if !self.memory.account.may_call(machine, operation) {
+                continue;
+            }
+            let answer = self.context.metrics.time(self.name(), operation, self.send(&*provider, &call)).await;
+            self.ledger.advance(Timestamp::now());
+            let is_throttled = answer.as_ref().is_err_and(|error| error.kind == ErrorKind::Throttled);
+            match answer {
+                Ok(provider_id) => {
+                    tracing::info!(pool = %self.name(), machine, operation, "the provider accepted a call");
+                    self.memory.account.succeeded(machine, operation);
+                    self.ledger.accepted(&call, provider_id);
+                }
+                Err(error) => {
+                    self.note_failure(machine, operation, &error);
+                    if error.kind.is_refusal() {
+                        self.ledger.refused(&call, error.kind.as_str(), &error.message);
+                    }
+                }
+            }
+            self.store().await?;
+            if is_throttled {
+                return Ok(());
+            }
+        }
+        self.apply_tags(&*provider, deadline).await;
+        Ok(())
+    }
+
+    async fn apply_tags(&mut self, provider: &dyn Provider, deadline: Instant) {
+        let live = self.memory.account.vms.values().filter(|vm| !matches!(vm.state, State::Terminating | State::Terminated));
+        let is_leaving = |vm: &&provider::Vm| {
+            self.ledger.machines().iter().any(|each| each.name == vm.machine && each.state == MachineState::Terminating)
+        };
+        let due = live.filter(|vm| !is_leaving(vm) && self.memory.account.may_call(&vm.machine, "set_tags"));
+        for vm in due.cloned().collect::<Vec<_>>() {
+            if Instant::now() > deadline {
+                return self.memory.account.list_soon();
+            }
+            match self.context.metrics.time(self.name(), "set_tags", provider.set_tags(&vm)).await {
+                Ok(()) => self.memory.account.succeeded(&vm.machine, "set_tags"),
+                Err(error) => return self.note_failure(&vm.machine, "set_tags", &error),
+            }
+        }
+    }
+
+    async fn provider(&mut self) -> provider::Result<Arc<dyn Provider>> {
+        self.memory.account.connect(self.context, &self.stored.pool.metadata.name, &self.ledger.spec().infrastructure).await
+    }
+
+    async fn list(&mut self) -> provider::Result<Vec<provider::Vm>> {
+        let provider = self.provider().await?;
+        let known = self.ledger.machines().iter().map(|machine| Known {
+            name: &machine.name,
+            provider_id: machine.provider_id.as_deref(),
+            launching: machine.state == MachineState::Launching,
+        });
+        self.context.metrics.time(self.name(), "list", provider.list(&known.collect::<Vec<_>>())).await
+    }
+
+    /// Returns the provider ID of a VM that was launched.
+    async fn send(&self, provider: &dyn Provider, call: &Call) -> provider::Result<Option<String>> {
+        let listed = |vm: &Vm| &self.memory.account.vms[&vm.id];
+        match call {
+            Call::Launch(machine) => return self.launch(provider, machine).await,
+            Call::Start(vm) => provider.start(listed(vm)).await?,
+            Call::Stop(vm) => provider.stop(listed(vm)).await?,
+            Call::Terminate { vm, with_disk } => {
+                provider.terminate(listed(vm), if *with_disk { DiskFate::Delete } else { DiskFate::Retain }).await?;
+            }
+            Call::ModifyDisk { vm, size_gib, vpus_per_gb } => {
+                provider.modify_disk(listed(vm), DiskChange { size_gib: *size_gib, vpus_per_gb: *vpus_per_gb }).await?;
+            }
+        }
+        Ok(None)
+    }
+
+    async fn launch(&self, provider: &dyn Provider, machine: &str) -> provider::Result<Option<String>> {
+        let (pool, infrastructure) = (&self.stored.pool.metadata, &self.ledger.spec().infrastructure);
+        let mut user_data = None;
+        if let Some(name) = &infrastructure.user_data_secret {
+            let secret = self.context.secret(name, ErrorKind::Invalid).await?;
+            let lacks_key = || ErrorKind::Invalid.because(format!("the Secret {name} has no key userData"));
+            let template = secret.text("userData")?.ok_or_else(lacks_key)?;
+            user_data = Some(UserData(infrastructure.user_data(template, &pool.name, machine)));
+        }
+        let (token, labels) = (launch_token(&pool.uid, machine), infrastructure.labels_of(&pool.name, machine));
+        provider.launch(&Launch { machine, token: &token, labels: &labels, user_data: user_data.as_ref() }).await
+    }
+
+    fn note_failure(&mut self, machine: &str, operation: &'static str, error: &Error) {
+        self.complain(&format!("{} {machine}", operation.replace('_', " ")), error);
+        let refused = Backoff { first: self.context.settings.backoff_initial.unsigned_abs(), longest: Duration::from_mins(30) };
+        // The status already paces the next start.
+        let backoff = if error.kind.is_refusal() && operation != "start" { refused } else { AFTER_FAILURE };
+        self.memory.account.failed(machine, operation, error, backoff);
+    }
+
+    fn complain(&self, what: &str, error: &Error) {
+        let event = Event::warning(&NodePool::KIND, &self.stored.pool.metadata, "ProviderError", format!("Cannot {what}: {error}"));
+        self.context.events.publish(event.once_per(Duration::from_mins(5)));
+    }
+}
+
+fn for_rules(listed: &provider::Vm) -> Vm {
+    let mut vm = Vm::default();
+    (vm.machine, vm.id, vm.provider_id) = (listed.machine.clone(), listed.id.clone(), listed.provider_id.clone());
+    vm.unfinished = listed.unfinished;
+    vm.state = match listed.state {
+        State::Pending => VmState::Pending,
+        State::Running => VmState::Running,
+        State::Stopping => VmState::Stopping,
+        State::Stopped => VmState::Stopped,
+        State::Terminating => VmState::Terminating,
+        State::Terminated => VmState::Terminated,
+    };
+    vm.data_disk = listed.data_disk.as_ref().map(|listed| {
+        let mut disk = Disk::default();
+        (disk.id, disk.size_gib, disk.modifying) = (listed.id.clone(), listed.size_gib, listed.modifying);
+        (disk.iops, disk.throughput_mibps, disk.vpus_per_gb) = (listed.iops, listed.throughput_mibps, listed.vpus_per_gb);
+        disk
+    });
+    vm
+}

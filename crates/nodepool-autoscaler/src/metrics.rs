@@ -1,0 +1,117 @@
+//! The autoscaler's own metrics. Every series has the label `pool`, and goes with its pool.
+
+use crate::provider;
+use jiff::Timestamp;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use tokio::time::Instant;
+use trimtab_core::nodepool::{Check, Decision, MachineState, NodePool};
+use trimtab_core::object::Text;
+use trimtab_runtime::metrics::{Counter, Gauges, Histogram};
+use trimtab_runtime::{Cache, Metrics, lock};
+
+const OPERATIONS: [&str; 8] = ["list", "launch", "start", "stop", "terminate", "modify_disk", "set_tags", "busy"];
+
+pub struct PoolMetrics {
+    actions: Counter<3>,
+    requests: Counter<3>,
+    durations: Histogram<2>,
+    /// Only the leader checks, so only it reports gauges.
+    checked: Arc<Mutex<BTreeMap<Text, Figures>>>,
+}
+
+/// What a check finds and the status does not hold.
+#[derive(Clone, Copy)]
+struct Figures {
+    pending_pods: i32,
+    window_elapsed: f64,
+}
+
+impl PoolMetrics {
+    pub fn register(metrics: &Metrics, pools: Cache<NodePool>) -> Self {
+        let checked = Arc::<Mutex<BTreeMap<Text, Figures>>>::default();
+        let scraped = checked.clone();
+        metrics.gauges(move |gauges| {
+            for pool in pools.list(None) {
+                if let Some(figures) = lock(&scraped).get(&pool.metadata.name) {
+                    report(gauges, &pool, *figures);
+                }
+            }
+        });
+        Self {
+            actions: metrics.counter("trimtab_nodepool_actions_total", "Decisions that were begun.", ["pool", "action", "reason"]),
+            requests: metrics.counter(
+                "trimtab_nodepool_provider_requests_total",
+                "Calls to the provider.",
+                ["pool", "operation", "result"],
+            ),
+            durations: metrics.histogram(
+                "trimtab_nodepool_provider_request_duration_seconds",
+                "Time of a call to the provider.",
+                ["pool", "operation"],
+            ),
+            checked,
+        }
+    }
+
+    pub fn checked(&self, pool: &Text, check: &Check) {
+        let window_elapsed = check.window_elapsed.unwrap_or_default().as_secs_f64().floor();
+        lock(&self.checked).insert(pool.clone(), Figures { pending_pods: check.pending_pods, window_elapsed });
+    }
+
+    pub fn began(&self, pool: &str, decision: &Decision) {
+        self.actions.inc([pool, &decision.action.to_string(), &decision.reason.to_string()]);
+    }
+
+    pub async fn time<T>(&self, pool: &str, operation: &str, call: impl Future<Output = provider::Result<T>>) -> provider::Result<T> {
+        let start = Instant::now();
+        let result = call.await;
+        self.requests.inc([pool, operation, result.as_ref().map_or_else(|error| error.kind.as_str(), |_| "Success")]);
+        self.durations.observe([pool, operation], start.elapsed());
+        result
+    }
+
+    pub fn forget(&self, pool: &str) {
+        lock(&self.checked).remove(pool);
+        self.actions.forget(&[("pool", pool)]);
+        self.requests.forget(&[("pool", pool)]);
+        for operation in OPERATIONS {
+            self.durations.forget([pool, operation]);
+        }
+    }
+}
+
+fn report(gauges: &mut Gauges, pool: &NodePool, figures: Figures) {
+    let (name, status, block) = (("pool", &*pool.metadata.name), &pool.status, &pool.status.autoscaler);
+    let nodes = gauges.gauge("trimtab_nodepool_nodes", "Managed machines, by state.");
+    for state in MachineState::ALL {
+        nodes.add([name, ("state", &format!("{state:?}"))], 0);
+    }
+    for machine in &status.machines {
+        nodes.add([name, ("state", &format!("{:?}", machine.state))], 1);
+    }
+    for (resource, usage, target) in
+        [("cpu", block.cpu_percent, block.cpu_target), ("memory", block.memory_percent, block.memory_target)]
+    {
+        let labels = [name, ("resource", resource)];
+        gauges.gauge("trimtab_nodepool_target_percent", "A node is added above this average.").add(labels, target);
+        if let Some(usage) = usage.and_then(|usage| i32::try_from(usage).ok()) {
+            gauges.gauge("trimtab_nodepool_usage_percent", "Usage over allocatable.").add(labels, usage);
+        }
+    }
+    gauges.gauge("trimtab_nodepool_pending_pods", "The pool's Pending pods.").add([name], figures.pending_pods);
+    let window = gauges.gauge("trimtab_nodepool_window_elapsed_seconds", "How much of the scale-down window has passed.");
+    window.add([name], figures.window_elapsed);
+    let backs_off = status.backoff.as_ref().is_some_and(|backoff| backoff.until > Some(Timestamp::now()));
+    gauges.gauge("trimtab_nodepool_backoff", "1 while scale-ups are paused.").add([name], backs_off);
+    if let Some(time) = block.last_check_time {
+        let last_check = gauges.gauge("trimtab_nodepool_last_check_timestamp_seconds", "When the pool was last checked.");
+        last_check.add([name], time.as_duration().as_secs_f64());
+    }
+    for machine in &status.machines {
+        if let Some((node, disk)) = machine.node.as_ref().zip(machine.data_disk.as_ref()) {
+            let size = gauges.gauge("trimtab_nodepool_data_disk_size_bytes", "The size of a node's data disk.");
+            size.add([name, ("node", node)], f64::from(disk.size_gib) * f64::from(1 << 30));
+        }
+    }
+}
