@@ -8,6 +8,7 @@ use trimtab_e2e::json;
 
 use crate::{
     clouds::{self, Cloud},
+    controller::the_controller_launches_stops_starts_and_terminates,
     front::{Fault, Front, Request, Response},
     pool::{USER_DATA, assert_contains, block_on, fails, retried},
 };
@@ -44,6 +45,7 @@ for_every_cloud! {
     tags_follow_the_pool_and_spare_other_peoples,
     errors_show_no_secret,
     a_redirect_is_not_followed,
+    the_controller_launches_stops_starts_and_terminates,
 }
 
 fn a_repeated_launch_makes_one_vm(cloud: &dyn Cloud) {

@@ -53,6 +53,16 @@ fn a_token_needs_https_or_loopback() {
 }
 
 #[test]
+fn a_silent_service_is_given_up_on() {
+    let (cloud, silent) = (Http::start_with(None), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let provider = json!({"http": {"url": format!("http://{}", silent.local_addr().unwrap())}});
+
+    let outcome = cloud.setup("web").with("provider", provider).connect(&cloud).launch("web-a");
+
+    assert_contains(&fails(outcome, ErrorKind::Transient), "no answer within 30 s");
+}
+
+#[test]
 fn odd_replies_are_understood_or_named() {
     let cloud = Http::start_with(None);
     let pool = cloud.setup("web").connect(&cloud);

@@ -67,6 +67,10 @@ impl Cloud for ClusterApi {
         &self.front
     }
 
+    fn test(&self) -> Option<&Test> {
+        Some(&self.t)
+    }
+
     fn setup(&self, pool: &str) -> Setup {
         if self.t.find(&format!("machinedeployment/{pool}")).is_none() {
             self.t.create(json!({

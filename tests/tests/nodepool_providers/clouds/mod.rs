@@ -8,7 +8,7 @@ pub mod oci;
 use std::sync::{LazyLock, Mutex};
 
 use nodepool_autoscaler::provider::ErrorKind;
-use trimtab_e2e::{Script, Value, json};
+use trimtab_e2e::{Script, Test, Value, json};
 use trimtab_runtime::lock;
 
 use crate::{
@@ -18,6 +18,11 @@ use crate::{
 
 pub trait Cloud {
     fn front(&self) -> &Front;
+
+    /// Its share of the test cluster, if it has one. A test may take only one.
+    fn test(&self) -> Option<&Test> {
+        None
+    }
 
     fn setup(&self, pool: &str) -> Setup;
 

@@ -1,0 +1,15 @@
+//! The node pools' roles, HTTP API, MCP tools and page, on a real cluster and with real clients.
+
+#![cfg(test)]
+
+mod api;
+#[expect(dead_code, reason = "the autoscaler's own suite uses the rest")]
+#[path = "../nodepool-autoscaler/cloud.rs"]
+mod cloud;
+mod limits;
+mod mcp;
+mod page;
+#[path = "../nodepool_providers/process.rs"]
+mod process;
+mod server;
+mod site;
