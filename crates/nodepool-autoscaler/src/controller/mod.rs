@@ -50,7 +50,8 @@ pub async fn run(cli: &Cli) -> anyhow::Result<()> {
         dry_run: cli.common.dry_run,
         memories: Mutex::default(),
     };
-    let workers = Workers { concurrency: usize::MAX, backoff: Backoff { first: PACE, longest: Duration::from_secs(30) } };
+    let workers =
+        Workers { concurrency: usize::MAX, backoff: Backoff { first: PACE, longest: Duration::from_secs(30) } };
     app.run(queue, workers, async |key| context.reconcile(&key).await).await
 }
 
@@ -106,7 +107,13 @@ impl Context {
         // The cache may lag behind our own last write.
         let Some(mut stored) = Stored::read(self, key).await? else { return Ok(None) };
         if memory.uid != stored.pool.metadata.uid {
-            *memory = Memory { uid: stored.pool.metadata.uid.clone(), last_pass: memory.last_pass, ..Memory::default() };
+            *memory =
+                Memory { uid: stored.pool.metadata.uid.clone(), last_pass: memory.last_pass, ..Memory::default() };
+        }
+        // A Node that cannot be read would look like one that has vanished.
+        for (node, error) in self.caches.nodes.unreadable(None) {
+            let is_ours = stored.pool.status.machines.iter().any(|machine| machine.node.as_deref() == Some(&node.name));
+            ensure!(!is_ours, "cannot read the Node {node}: {error}");
         }
         let visited = async {
             if !self.dry_run && !self.take_charge(&mut stored).await? {
@@ -117,7 +124,12 @@ impl Context {
                 Err(error) => stored.report_invalid(&error).await.map(|()| None),
             }
         };
-        match visited.await {
+        let visited = Box::pin(visited).await;
+        if visited.is_err() {
+            // What the last list showed may not have been stored.
+            memory.account.list_soon();
+        }
+        match visited {
             // Someone has edited the pool, or deleted it, since it was read.
             Err(error) if error.is_conflict() || error.is_not_found() => Ok(Some(PACE)),
             other => Ok(other?),

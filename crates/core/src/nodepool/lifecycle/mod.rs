@@ -33,7 +33,8 @@ pub struct Ledger {
     notices: Vec<Notice>,
 }
 
-/// An Event for the pool, to be published once the status that it speaks of is stored.
+/// An Event for the pool, to be published once the status that it speaks of is stored. A warning may come again for
+/// as long as it is true.
 #[derive(Clone, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub struct Notice {
@@ -51,7 +52,11 @@ impl Ledger {
         let (spec, backoff_initial) = (pool.spec.clone()?, settings.backoff_initial);
         let mut ledger = Self { pool, spec, backoff_initial, now: whole_seconds(now), notices: Vec::new() };
         let current = ledger.infrastructure_digest();
-        ledger.pool.status.backoff.take_if(|backoff| backoff.infrastructure.as_ref().is_some_and(|old| *old != current));
+        ledger
+            .pool
+            .status
+            .backoff
+            .take_if(|backoff| backoff.infrastructure.as_ref().is_some_and(|old| *old != current));
         Ok(ledger)
     }
 
