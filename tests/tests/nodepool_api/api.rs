@@ -56,22 +56,26 @@ fn everyone_has_their_own_rights_and_no_more() {
         assert_eq!(site.spec(), before, "{write}");
     }
 
-    let patch = |who, spec: Value, more: &[&str]| {
-        let patch = json!({"spec": spec}).to_string();
-        site.kubectl_as(who, &[&["patch", &site.object(), "--type=merge", "--patch", &patch], more].concat())
+    let kubectl_patch = |who, spec: Value, more: &[&str]| {
+        let change = json!({"spec": spec}).to_string();
+        site.kubectl_as(who, &[&["patch", &site.object(), "--type=merge", "--patch", &change], more].concat())
     };
     let (scaling, bigger) =
         (json!({"scaling": {"maxNodes": 4}}), json!({"infrastructure": {"nodeType": {"instanceType": "huge"}}}));
-    eventually("the policy is in force", || patch("admin", bigger.clone(), &["--dry-run=server"]), Result::is_err)
-        .unwrap_err();
-    assert!(patch("member", scaling.clone(), &[]).unwrap_err().contains("Forbidden"));
+    eventually(
+        "the policy is in force",
+        || kubectl_patch("admin", bigger.clone(), &["--dry-run=server"]),
+        Result::is_err,
+    )
+    .unwrap_err();
+    assert!(kubectl_patch("member", scaling.clone(), &[]).unwrap_err().contains("Forbidden"));
     assert!(site.kubectl_as("admin", &["delete", &site.object()]).unwrap_err().contains("Forbidden"));
     for change in [&bigger, &json!({"infrastructure": {"tags": null}})] {
-        assert!(patch("admin", change.clone(), &[]).unwrap_err().contains("belongs to the platform operator"));
+        assert!(kubectl_patch("admin", change.clone(), &[]).unwrap_err().contains("belongs to the platform operator"));
     }
     assert_eq!(site.spec(), before);
-    patch("admin", scaling, &[]).unwrap();
-    patch("operator", bigger, &[]).unwrap();
+    kubectl_patch("admin", scaling, &[]).unwrap();
+    kubectl_patch("operator", bigger, &[]).unwrap();
 
     let hello = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "list-node-pools"}});
     assert_eq!(server.call(&member, "POST /mcp", &hello).0, 200);

@@ -60,7 +60,7 @@ fn a_renewed_certificate_is_served_without_a_restart() {
     let first = renew();
     let server =
         Server::start(&site, &["--api-tls-cert", chain.to_str().unwrap(), "--api-tls-key", key.to_str().unwrap()]);
-    let serves = |certificate: &rcgen::Certificate| {
+    let is_served = |certificate: &rcgen::Certificate| {
         let mut roots = RootCertStore::empty();
         roots.add(certificate.der().clone()).unwrap();
         let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
@@ -70,9 +70,9 @@ fn a_renewed_certificate_is_served_without_a_restart() {
         write!(stream, "{}\r\n", head("", "GET /")).is_ok() && reply(stream).0 == 200
     };
 
-    assert!(serves(&first));
+    assert!(is_served(&first));
     let second = renew();
-    assert!(serves(&second) && !serves(&first));
+    assert!(is_served(&second) && !is_served(&first));
     fs::write(&chain, "half written").unwrap();
-    assert!(serves(&second));
+    assert!(is_served(&second));
 }

@@ -52,11 +52,11 @@ fn the_tools_work_over_http_and_stdio_with_the_callers_rights() {
         assert_eq!(result(&mut admin, SCALING, &change)["spec"]["scaling"]["maxNodes"], most);
         assert_eq!(site.spec()["scaling"]["maxNodes"], most);
 
-        let (tool, size) = ("update-app-env-storage-autoresize", format!("{most}Gi"));
-        let settings = json!({"namespace": t.name(), "claim": "data", "enabled": true, "maxSize": size});
+        let (tool, largest) = ("update-app-env-storage-autoresize", format!("{most}Gi"));
+        let settings = json!({"namespace": t.name(), "claim": "data", "enabled": true, "maxSize": largest});
         refused(&mut member, tool, &settings, 403, "member");
         result(&mut admin, tool, &settings);
-        assert_eq!(t.get("pvc/data")["metadata"]["annotations"]["trimtab.dev/autoresize-max-size"], size);
+        assert_eq!(t.get("pvc/data")["metadata"]["annotations"]["trimtab.dev/autoresize-max-size"], largest);
     }
 
     let (ping, head) =

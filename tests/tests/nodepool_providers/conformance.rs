@@ -1,6 +1,6 @@
 //! What the controller relies on, whatever the provider.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use nodepool_autoscaler::provider::{DiskChange, DiskFate, ErrorKind, State};
@@ -233,7 +233,7 @@ fn tags_follow_the_pool_and_spare_other_peoples(cloud: &dyn Cloud) {
 fn errors_show_no_secret(cloud: &dyn Cloud) {
     let setup = cloud.setup("web");
     let pool = setup.clone().connect(cloud);
-    let secrets = setup.secret.into_iter().flat_map(|keys| keys.into_values());
+    let secrets = setup.secret.into_iter().flat_map(BTreeMap::into_values);
     for secret in secrets.chain([USER_DATA.into(), BASE64_STANDARD.encode(USER_DATA)]) {
         cloud.front().answer(Request::is_write, cloud.refusal(ErrorKind::Invalid, &format!("I got {secret}")).unwrap());
         let message = fails(pool.launch("web-a"), ErrorKind::Invalid);

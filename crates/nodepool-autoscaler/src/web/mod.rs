@@ -37,6 +37,7 @@ const BODY_BYTES: usize = 64 << 10;
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Page, API and MCP")]
 #[group(id = "web")]
+#[expect(clippy::struct_field_names, reason = "they name the flags")]
 pub struct Flags {
     /// Serves the page, /api/v1 and /mcp. Empty turns it off
     #[arg(long, value_name = "[HOST]:PORT", default_value = "127.0.0.1:8090")]

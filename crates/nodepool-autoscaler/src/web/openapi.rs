@@ -1,4 +1,4 @@
-//! The OpenAPI document, made of the same schemas that requests are checked against.
+//! The `OpenAPI` document, made of the same schemas that requests are checked against.
 
 use serde_json::{Map, Value, json};
 
