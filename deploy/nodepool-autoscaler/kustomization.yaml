@@ -4,4 +4,5 @@ resources:
   - crds
   - namespace.yaml
   - rbac.yaml
+  - access.yaml
   - deployment.yaml

@@ -41,6 +41,8 @@ pub struct Cli {
     #[arg(long)]
     pub aws_imds: bool,
     #[command(flatten)]
+    pub web: crate::web::Flags,
+    #[command(flatten)]
     pub common: CommonFlags,
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -50,6 +52,8 @@ pub struct Cli {
 pub enum Command {
     /// Show what would happen to each pool, disk and claim, and why. Writes nothing, and calls no provider
     Explain(ExplainFlags),
+    /// Serve the MCP tools on standard input and output, with the rights of your kubeconfig
+    Mcp,
     /// Report how full this node's data disk is, and grow its filesystem after the disk. Runs as a DaemonSet
     DiskMonitor(crate::disk_monitor::Flags),
     #[command(hide = true)]

@@ -4,10 +4,12 @@ mod cli;
 mod controller;
 mod disk_monitor;
 mod explain;
+mod mcp;
 mod measure;
 mod metrics;
 pub mod provider;
 mod watch;
+mod web;
 
 use cli::{Cli, Command};
 use std::process::ExitCode;
@@ -22,6 +24,7 @@ pub fn main() -> ExitCode {
             Some(Command::Explain(flags)) => explain::run(&cli, flags).await,
             Some(Command::DiskMonitor(flags)) => disk_monitor::run(&cli.common, cli.own_node.as_deref(), flags).await,
             Some(Command::GrowXfs { root, mount_path }) => disk_monitor::grow_xfs(root, mount_path),
+            Some(Command::Mcp) => mcp::over_stdio(&cli).await,
             None => controller::run(&cli).await,
         }
     })

@@ -81,7 +81,7 @@ impl Process {
         fs::write(folder.path().join("kubeconfig"), kubeconfig.to_string()).expect("the folder is writable");
         let mut controller = Command::new(installed.binary());
         controller.env_clear().env("KUBECONFIG", folder.path().join("kubeconfig"));
-        controller.args(flags(&pool.name)).args(["--health-addr=", "--metrics-addr="]);
+        controller.args(flags(&pool.name)).args(["--health-addr=", "--metrics-addr=", "--api-addr="]);
         controller.stderr(File::create(folder.path().join("log")).expect("the folder is writable"));
         tripwire.start(controller);
         (Self { tripwire, proxy, folder }, format!("http://{provider}"))

@@ -2,6 +2,7 @@
 
 mod downscaler;
 mod nodepool_autoscaler;
+mod nodepool_page;
 mod pdb_operator;
 mod resource_canary;
 mod stage;
@@ -69,6 +70,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         played.inspect_err(|_| demo.print_logs()).with_context(|| format!("in the scene of {name}"))?;
         if !options.keep {
             demo.close()?;
+        } else if name == "nodepool-autoscaler" {
+            nodepool_page::open(&demo, &cluster)?;
         }
     }
     Ok(())

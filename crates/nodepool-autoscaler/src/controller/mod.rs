@@ -37,6 +37,7 @@ const ALL_CLAIMS: &str = "all claims";
 
 pub async fn run(cli: &Cli) -> anyhow::Result<()> {
     let rules = cli.settings()?;
+    cli.web.check()?;
     let settings = trimtab_runtime::Settings { events_in_dry_run: true, ..trimtab_runtime::Settings::new(crate::NAME) };
     let mut app = App::start(&cli.common, settings).await?;
     let queue = Queue::default();
@@ -59,6 +60,7 @@ pub async fn run(cli: &Cli) -> anyhow::Result<()> {
         dry_run: cli.common.dry_run,
         memories: Mutex::default(),
     };
+    crate::web::start(&mut app, cli, &context.measure, &context.caches).await?;
     let workers =
         Workers { concurrency: usize::MAX, backoff: Backoff { first: PACE, longest: Duration::from_secs(30) } };
     let reconcile = async |key: Key| match &*key.name {
