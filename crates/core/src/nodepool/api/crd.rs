@@ -28,10 +28,6 @@ pub fn crd() -> Value {
         "kind": "CustomResourceDefinition",
         "metadata": {
             "name": format!("{}.{}", kind.plural, kind.group()),
-            "annotations": {
-                "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
-                "kustomize.toolkit.fluxcd.io/prune": "disabled",
-            },
         },
         "spec": {
             "group": kind.group(),
