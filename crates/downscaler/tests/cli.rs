@@ -65,6 +65,13 @@ fn the_week_shows_hours_asleep_on_the_schedules_own_clock() {
 }
 
 #[test]
+fn the_week_of_a_new_workload_shows_its_schedule_too() {
+    let new = SHOP.replace("  name: web\n", "  name: web\n  creationTimestamp: 2026-03-25T11:00:00Z\n");
+    assert_ne!(new, SHOP);
+    assert_eq!(explain(&["--week"], &new), explain(&["--week"], SHOP));
+}
+
+#[test]
 fn flags_read_as_in_go_and_replace_their_variables() {
     assert_eq!(reason(&["-explicit-include"], SHOP), "Excluded");
     assert_eq!(reason(&["--explicit-include=false", "-force-downtime", "always"], SHOP), "ForceDowntime");

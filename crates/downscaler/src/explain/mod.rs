@@ -61,7 +61,7 @@ pub async fn run(common: &CommonFlags, options: &Options, config: &Config) -> an
     let (inventory, now) = (listing.inventory(), flags.now());
     let may_be_included =
         |workload: &&Workload| config.includes_kind(&workload.kind.kind) || workload.kind.kind == Kind::JOB;
-    let explain = |workload| explain(&Snapshot::new(config, &inventory, workload), workload, now, options.week);
+    let explain = |workload| explain(Snapshot::new(config, &inventory, workload), workload, now, options.week);
     let mut decisions: Vec<_> = inventory.workloads().filter(may_be_included).filter_map(explain).collect();
     decisions.sort_by(|a, b| (&a.namespace, &a.kind, &a.name).cmp(&(&b.namespace, &b.kind, &b.name)));
     flags.print(decisions, |decisions| decisions.iter().map(render).collect())?;
@@ -69,7 +69,7 @@ pub async fn run(common: &CommonFlags, options: &Options, config: &Config) -> an
     Ok(())
 }
 
-fn explain(snapshot: &Snapshot<'_>, workload: &Workload, now: Timestamp, week: bool) -> Option<Decision<Details>> {
+fn explain(snapshot: Snapshot<'_>, workload: &Workload, now: Timestamp, week: bool) -> Option<Decision<Details>> {
     let decision = Some(snapshot.decide(now)).filter(|decision| decision.included)?;
     let changed = decision.change.as_ref().map(|change| workload.changed_by(change));
     let after = changed.as_ref().unwrap_or(workload);
@@ -87,7 +87,8 @@ fn explain(snapshot: &Snapshot<'_>, workload: &Workload, now: Timestamp, week: b
             next_change: decision.next_change,
             warnings: decision.warnings,
             table: snapshot.table(now),
-            week: week.then(|| Week::of(snapshot, now)).flatten(),
+            // The grace period would show all the hours before a new workload's creation as awake.
+            week: week.then(|| Week::of(&snapshot.without_grace(), now)).flatten(),
         },
     })
 }
