@@ -22,6 +22,8 @@ pub enum Task {
     /// Adds, removes and enters nodes
     #[command(subcommand)]
     Node(NodeTask),
+    /// Kills the API server, and waits until a new one is ready
+    RestartApi,
     /// Starts a Prometheus that scrapes the kubelets, and prints its address for pods
     Prometheus,
     /// Prints the last warnings and errors of every part of the cluster
@@ -60,6 +62,7 @@ impl Task {
             Self::Up { backend } => Cluster::up(backend, None).map(|(cluster, _)| session::print_usage(&cluster)),
             Self::Down => Cluster::down(),
             Self::Node(task) => task.run(&Cluster::running()?),
+            Self::RestartApi => Cluster::running()?.restart_api(),
             Self::Prometheus => Cluster::running()?.prometheus().map(|url| println!("{url}")),
             Self::Logs => recorded().map(|cluster| cluster.print_logs()),
         }

@@ -1,29 +1,43 @@
 //! etcd, the API server, the controller manager and the scheduler, for the back ends `local` and `api`.
 
-use std::{net::TcpListener, path::PathBuf, process::Command};
+use std::{fs, net::TcpListener, path::PathBuf, process::Command};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{Cluster, pki};
 use crate::{
     command::{CommandExt, step, wait_until},
-    daemon,
+    daemon::{self, Process},
+    workspace::{read, write},
 };
 
 pub const PROGRAMS: [&str; 5] = ["openssl", "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
 const LOOPBACK: &str = "127.0.0.1";
+const API_SERVER_FLAGS: &str = "kube-apiserver.flags";
+
+/// Prepares a program to run on the control plane's network.
+pub type Launcher<'a> = &'a dyn Fn(&str) -> Command;
 
 /// Where the control plane listens.
 pub struct Site<'a> {
-    /// Prepares a program to run on the control plane's network.
-    pub command: &'a dyn Fn(&str) -> Command,
+    pub command: Launcher<'a>,
     pub address: &'a str,
     /// For the API server, etcd's clients and etcd's peers.
     pub ports: [u16; 3],
     /// The port of this machine's loopback that leads to the API server.
     pub host_port: u16,
+}
+
+impl<'a> Site<'a> {
+    /// Free ports of this machine's loopback.
+    pub fn on_loopback(command: Launcher<'a>) -> Result<Self> {
+        let listen = || TcpListener::bind((LOOPBACK, 0));
+        let free = [listen()?, listen()?, listen()?];
+        let ports = [free[0].local_addr()?.port(), free[1].local_addr()?.port(), free[2].local_addr()?.port()];
+        Ok(Self { command, address: LOOPBACK, ports, host_port: ports[0] })
+    }
 }
 
 /// Records who asked for what, but only of service accounts that tests install.
@@ -49,55 +63,70 @@ pub fn inner_kubeconfig(cluster: &Cluster) -> PathBuf {
 /// The back end `api`.
 pub fn up_on_loopback(cluster: &Cluster) -> Result<()> {
     cluster.link(&PROGRAMS)?;
-    let listen = || TcpListener::bind((LOOPBACK, 0));
-    let ports = {
-        let free = [listen()?, listen()?, listen()?];
-        [free[0].local_addr()?.port(), free[1].local_addr()?.port(), free[2].local_addr()?.port()]
-    };
-    up(cluster, &Site { command: &|program| cluster.command(program), address: LOOPBACK, ports, host_port: ports[0] })
+    up(cluster, &Site::on_loopback(&|program| cluster.command(program))?)
 }
 
 pub fn up(cluster: &Cluster, site: &Site<'_>) -> Result<()> {
     step("Starting the control plane", || {
-        let [api_port, client_port, peer_port] = site.ports;
-        pki::create(cluster, &[LOOPBACK, site.address, "10.96.0.1"])?;
-        pki::write_kubeconfig(cluster, &cluster.kubeconfig(), &format!("{LOOPBACK}:{}", site.host_port))?;
-        pki::write_kubeconfig(cluster, &inner_kubeconfig(cluster), &format!("{}:{api_port}", site.address))?;
-
-        // Paths are relative to the state folder.
-        let start = |program: &str, flags: &str| {
-            daemon::start(&cluster.daemons(), program, (site.command)(program).args(flags.split_whitespace())).map(drop)
-        };
-        let etcd = format!("http://{LOOPBACK}:{client_port}");
-        start(
-            "etcd",
-            &format!(
-                "--data-dir=etcd --unsafe-no-fsync --quota-backend-bytes=4000000000 --logger=zap --log-level=error
-                 --listen-client-urls={etcd} --advertise-client-urls={etcd}
-                 --listen-peer-urls=http://{LOOPBACK}:{peer_port}"
-            ),
-        )?;
-        start("kube-apiserver", &api_server_flags(site, &etcd))?;
-        wait_until("the API server is ready", || {
-            cluster.check_daemons()?;
-            Ok(cluster.kubectl().args(["get", "--raw=/readyz", "--request-timeout=20s"]).succeeds())
-        })?;
-
+        start_api(cluster, site)?;
         let client =
             "--kubeconfig=pki/kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=200 --kube-api-burst=400";
-        start("kube-scheduler", client)?;
+        start(cluster, site.command, "kube-scheduler", client)?;
         // A starved kubelet is not a lost one. Left to itself, the volume plugin folder would be made in /usr.
-        start(
-            "kube-controller-manager",
-            &format!(
-                "{client} --service-account-private-key-file=pki/tokens.key --root-ca-file=pki/ca.crt
-                 --node-monitor-grace-period=2m --flex-volume-plugin-dir=volume-plugins"
-            ),
-        )?;
-        wait_until("the controller manager works", || {
-            cluster.check_daemons()?;
-            Ok(cluster.kubectl().args(["get", "serviceaccount/default", "--request-timeout=20s"]).succeeds())
-        })
+        let flags = format!(
+            "{client} --service-account-private-key-file=pki/tokens.key --root-ca-file=pki/ca.crt
+             --node-monitor-grace-period=2m --flex-volume-plugin-dir=volume-plugins"
+        );
+        start(cluster, site.command, "kube-controller-manager", &flags)?;
+        wait_for(cluster, "the controller manager works", "serviceaccount/default")
+    })
+}
+
+/// Starts etcd and the API server alone.
+pub fn start_api(cluster: &Cluster, site: &Site<'_>) -> Result<()> {
+    let [api_port, client_port, peer_port] = site.ports;
+    pki::create(cluster, &[LOOPBACK, site.address, "10.96.0.1"])?;
+    pki::write_kubeconfig(cluster, &cluster.kubeconfig(), &format!("{LOOPBACK}:{}", site.host_port))?;
+    pki::write_kubeconfig(cluster, &inner_kubeconfig(cluster), &format!("{}:{api_port}", site.address))?;
+
+    let etcd = format!("http://{LOOPBACK}:{client_port}");
+    let flags = format!(
+        "--data-dir=etcd --unsafe-no-fsync --quota-backend-bytes=4000000000 --logger=zap --log-level=error
+         --listen-client-urls={etcd} --advertise-client-urls={etcd} --listen-peer-urls=http://{LOOPBACK}:{peer_port}"
+    );
+    start(cluster, site.command, "etcd", &flags)?;
+    write(cluster.dir.join(API_SERVER_FLAGS), api_server_flags(site, &etcd))?;
+    start_api_server(cluster, site.command)
+}
+
+/// Kills the API server, and returns when a new one is ready.
+pub fn restart_api_server(cluster: &Cluster, command: Launcher<'_>) -> Result<()> {
+    let record = cluster.daemons().join("kube-apiserver.pid");
+    let process = Process::recorded(&record).context("the API server has ended")?;
+    // With the record of a dead process, other commands would take the cluster for broken.
+    fs::remove_file(record)?;
+    process.kill()?;
+    start_api_server(cluster, command)
+}
+
+fn start_api_server(cluster: &Cluster, command: Launcher<'_>) -> Result<()> {
+    start(cluster, command, "kube-apiserver", &read(cluster.dir.join(API_SERVER_FLAGS))?)?;
+    wait_for_api_server(cluster)
+}
+
+pub fn wait_for_api_server(cluster: &Cluster) -> Result<()> {
+    wait_for(cluster, "the API server is ready", "--raw=/readyz")
+}
+
+/// Paths in `flags` are relative to the state folder.
+fn start(cluster: &Cluster, command: Launcher<'_>, program: &str, flags: &str) -> Result<()> {
+    daemon::start(&cluster.daemons(), program, command(program).args(flags.split_whitespace())).map(drop)
+}
+
+fn wait_for(cluster: &Cluster, what: &str, object: &str) -> Result<()> {
+    wait_until(what, || {
+        cluster.check_daemons()?;
+        Ok(cluster.kubectl().args(["get", object, "--request-timeout=20s"]).succeeds())
     })
 }
 

@@ -51,6 +51,12 @@ pub fn exec(node: &str) -> Result<Command> {
     Ok(engine)
 }
 
+/// Its kubelet starts it again.
+pub fn kill_api_server() -> Result<()> {
+    let stop = "crictl stop --timeout=0 $(crictl ps --quiet --name=kube-apiserver)";
+    exec(&format!("{}-control-plane", name()))?.args(["sh", "-c", stop]).read().map(drop)
+}
+
 /// `verb` is `kill` or `start`.
 pub fn power(node: &str, verb: &str) -> Result<()> {
     engine()?.args([verb, node]).read().map(drop)

@@ -208,6 +208,19 @@ impl Cluster {
         binaries.try_for_each(|(name, binary)| self.load(&image::debug(name, binary)?))
     }
 
+    /// Kills the API server, and returns when a new one is ready.
+    pub fn restart_api(&self) -> Result<()> {
+        let _changing = lock_state()?;
+        match self.backend {
+            Backend::Kind => kind::kill_api_server().and_then(|()| control_plane::wait_for_api_server(self)),
+            Backend::Local => {
+                let gateway = local::network::gateway(self)?;
+                control_plane::restart_api_server(self, &|program| local::network::inside(self, &gateway, program))
+            }
+            Backend::Api => control_plane::restart_api_server(self, &|program| self.command(program)),
+        }
+    }
+
     /// Starts Prometheus if need be, and returns its address for pods.
     pub fn prometheus(&self) -> Result<String> {
         prometheus::up(self)

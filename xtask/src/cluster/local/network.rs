@@ -41,6 +41,10 @@ pub fn start_gateway(cluster: &Cluster) -> Result<(Process, u16)> {
     Ok((gateway, port().context("the gateway named no port")?))
 }
 
+pub fn gateway(cluster: &Cluster) -> Result<Process> {
+    Process::recorded(&cluster.daemons().join("gateway.pid")).context("the gateway has ended")
+}
+
 /// Prepares a program to run on the gateway's network.
 pub fn inside(cluster: &Cluster, gateway: &Process, program: &str) -> Command {
     let mut nsenter = cluster.command("nsenter");
@@ -67,7 +71,7 @@ pub fn run_gateway(cluster: &Cluster) -> Result<()> {
 
 /// Moves this process to a network namespace of its own, and plugs that into the bridge.
 pub fn connect_node(cluster: &Cluster, slot: u8) -> Result<()> {
-    let gateway = Process::recorded(&cluster.daemons().join("gateway.pid")).context("the gateway has ended")?;
+    let gateway = gateway(cluster)?;
     enter_own_network(cluster)?;
     // An earlier holder of the slot may linger in ARP caches and, for a moment, on the bridge.
     let (hardware, port) = (format!("02:00:00:00:00:{slot:02x}"), format!("node{}", process::id()));
