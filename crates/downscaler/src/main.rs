@@ -28,3 +28,8 @@ fn main() -> ExitCode {
         }
     })
 }
+
+#[test]
+fn generated_files_are_fresh() {
+    trimtab_generate::Controller::new::<Cli>(metrics::DECLARED).with_webhook().assert_fresh();
+}

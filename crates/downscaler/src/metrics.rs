@@ -8,9 +8,44 @@ use trimtab_core::pod::{Amounts, Resource};
 use trimtab_runtime::metrics::{Counter, Gauges};
 use trimtab_runtime::{Metrics, lock};
 
-/// The prefix of the metrics that count effects, which a dry run only would have.
-pub fn effect_prefix(dry_run: bool) -> &'static str {
-    if dry_run { "kubedownscaler_potential" } else { "kubedownscaler" }
+trimtab_runtime::declare_metrics! {
+    /// Workloads that should be asleep: their action is `down`.
+    DOWN: Gauge = kubedownscaler_downscaled_workloads { namespace };
+    /// Workloads that should be awake: their action is `up`.
+    UP: Gauge = kubedownscaler_upscaled_workloads { namespace };
+    /// Workloads that are left alone: their action is `excluded` or `ignore`.
+    EXCLUDED: Gauge = kubedownscaler_excluded_workloads { namespace };
+    /// CPU requests of the pods that sleep has removed.
+    CPU: Gauge = kubedownscaler_current_saved_cpu_cores { namespace };
+    /// Memory requests of the pods that sleep has removed.
+    MEMORY: Gauge = kubedownscaler_current_saved_memory_bytes { namespace };
+    /// Webhook requests, with the result `mutated`, `not_mutated` or `error`.
+    ADMISSIONS: Counter = kubedownscaler_validate_workload_admission_requests_total { namespace, result };
+    /// Workloads that are failing now, of the type `invalid_scaling_value_errors`, `conflict_errors` or
+    /// `generic_errors`.
+    ERRORS: Gauge = kubedownscaler_scaling_errors { namespace, type };
+    /// Time of the last reconcile.
+    CYCLE_DURATION: Gauge = kubedownscaler_cycle_duration_seconds {};
+    /// Reconciles done.
+    CYCLES: Counter = kubedownscaler_cycle_executions_total {};
+
+    /// Under `--dry-run`, in place of the metric without `potential`.
+    DRY_DOWN: Gauge = kubedownscaler_potential_downscaled_workloads { namespace };
+    /// Under `--dry-run`, in place of the metric without `potential`.
+    DRY_UP: Gauge = kubedownscaler_potential_upscaled_workloads { namespace };
+    /// Under `--dry-run`, in place of the metric without `potential`.
+    DRY_EXCLUDED: Gauge = kubedownscaler_potential_excluded_workloads { namespace };
+    /// Under `--dry-run`, in place of the metric without `potential`.
+    DRY_CPU: Gauge = kubedownscaler_potential_current_saved_cpu_cores { namespace };
+    /// Under `--dry-run`, in place of the metric without `potential`.
+    DRY_MEMORY: Gauge = kubedownscaler_potential_current_saved_memory_bytes { namespace };
+    /// Under `--dry-run`, in place of the metric without `potential`.
+    DRY_ADMISSIONS: Counter = kubedownscaler_potential_validate_workload_admission_requests_total { namespace, result };
+}
+
+/// Registers the count of webhook requests.
+pub fn admissions(metrics: &Metrics, dry_run: bool) -> Counter<2> {
+    metrics.counter(if dry_run { &DRY_ADMISSIONS } else { &ADMISSIONS })
 }
 
 /// The last decision on each workload, from which gauges are computed.
@@ -36,10 +71,10 @@ pub enum Failure {
 
 impl Report {
     pub fn register(metrics: &Metrics, dry_run: bool) -> Arc<Self> {
-        let cycles = metrics.counter("kubedownscaler_cycle_executions_total", "Reconciles done.", []);
+        let cycles = metrics.counter(&CYCLES);
         let report = Arc::new(Self { rows: Mutex::default(), cycles, last_cycle: Mutex::default() });
         let measured = report.clone();
-        metrics.gauges(move |gauges| measured.measure(gauges, effect_prefix(dry_run)));
+        metrics.gauges(move |gauges| measured.measure(gauges, dry_run));
         report
     }
 
@@ -64,29 +99,27 @@ impl Report {
     }
 
     #[expect(clippy::cast_precision_loss, reason = "a gauge is a float")]
-    fn measure(&self, gauges: &mut Gauges, prefix: &str) {
-        let last_cycle = lock(&self.last_cycle).as_secs_f64();
-        gauges.gauge("kubedownscaler_cycle_duration_seconds", "Time of the last reconcile.").add([], last_cycle);
+    fn measure(&self, gauges: &mut Gauges, dry_run: bool) {
+        gauges.add(&CYCLE_DURATION, [], lock(&self.last_cycle).as_secs_f64());
         for (id, row) in &*lock(&self.rows) {
-            let namespace = ("namespace", &*id.key.namespace);
+            let namespace = &*id.key.namespace;
             let is = |actions: &[Action]| f64::from(actions.contains(&row.action));
             let saved = |resource| row.savings.get(resource).unwrap_or(0) as f64;
-            for (name, help, value) in [
-                ("downscaled_workloads", "Workloads that should be asleep.", is(&[Action::Down])),
-                ("upscaled_workloads", "Workloads that should be awake.", is(&[Action::Up])),
-                ("excluded_workloads", "Workloads that are left alone.", is(&[Action::Excluded, Action::Ignore])),
-                ("current_saved_cpu_cores", "CPU requests of the pods that are asleep.", saved(Resource::Cpu) / 1000.0),
-                ("current_saved_memory_bytes", "Memory requests of the pods that are asleep.", saved(Resource::Memory)),
+            for (real, potential, value) in [
+                (&DOWN, &DRY_DOWN, is(&[Action::Down])),
+                (&UP, &DRY_UP, is(&[Action::Up])),
+                (&EXCLUDED, &DRY_EXCLUDED, is(&[Action::Excluded, Action::Ignore])),
+                (&CPU, &DRY_CPU, saved(Resource::Cpu) / 1000.0),
+                (&MEMORY, &DRY_MEMORY, saved(Resource::Memory)),
             ] {
-                gauges.gauge(&format!("{prefix}_{name}"), help).add([namespace], value);
+                gauges.add(if dry_run { potential } else { real }, [namespace], value);
             }
-            let errors = gauges.gauge("kubedownscaler_scaling_errors", "Workloads that are failing now.");
             for (failure, label) in [
                 (Failure::Invalid, "invalid_scaling_value_errors"),
                 (Failure::Conflict, "conflict_errors"),
                 (Failure::Write, "generic_errors"),
             ] {
-                errors.add([namespace, ("type", label)], row.failure == Some(failure));
+                gauges.add(&ERRORS, [namespace, label], row.failure == Some(failure));
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::caches::Caches;
 use crate::cli::{Cli, WebhookFlags};
-use crate::metrics::effect_prefix;
+use crate::metrics;
 use jiff::Timestamp;
 use serde_json::Value;
 use std::path::Path;
@@ -39,8 +39,7 @@ pub async fn start(
     caches: &Arc<Caches>,
 ) -> anyhow::Result<impl Fn(&Workload) + Clone + use<>> {
     let (caches, dry_run) = (caches.clone(), cli.common.dry_run);
-    let name = format!("{}_validate_workload_admission_requests_total", effect_prefix(dry_run));
-    let requests = app.metrics.counter(&name, "Admission requests, by result.", ["namespace", "result"]);
+    let requests = metrics::admissions(&app.metrics, dry_run);
     let handler = move |request: Request| {
         let (result, response) = match judge(&caches, &request) {
             Ok(Some((sent, asleep))) => {

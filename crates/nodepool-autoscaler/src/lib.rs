@@ -29,3 +29,8 @@ pub fn main() -> ExitCode {
         }
     })
 }
+
+#[test]
+fn generated_files_are_fresh() {
+    trimtab_generate::Controller::new::<Cli>(metrics::DECLARED).with_crd(trimtab_core::nodepool::crd()).assert_fresh();
+}

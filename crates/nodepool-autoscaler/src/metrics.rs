@@ -10,6 +10,32 @@ use trimtab_core::object::Text;
 use trimtab_runtime::metrics::{Counter, Gauges, Histogram};
 use trimtab_runtime::{Cache, Metrics, lock};
 
+trimtab_runtime::declare_metrics! {
+    /// Managed machines.
+    NODES: Gauge = trimtab_nodepool_nodes { pool, state };
+    /// Usage over allocatable, of `cpu` or `memory`. Absent while no node is measured.
+    USAGE: Gauge = trimtab_nodepool_usage_percent { pool, resource };
+    /// A node is added above this average.
+    TARGET: Gauge = trimtab_nodepool_target_percent { pool, resource };
+    /// The pool's Pending pods.
+    PENDING_PODS: Gauge = trimtab_nodepool_pending_pods { pool };
+    /// How much of the scale-down window has passed.
+    WINDOW: Gauge = trimtab_nodepool_window_elapsed_seconds { pool };
+    /// 1 while scale-ups are paused.
+    BACKOFF: Gauge = trimtab_nodepool_backoff { pool };
+    /// When the pool was last checked.
+    LAST_CHECK: Gauge = trimtab_nodepool_last_check_timestamp_seconds { pool };
+    /// The size of a node's data disk.
+    DISK_SIZE: Gauge = trimtab_nodepool_data_disk_size_bytes { pool, node };
+    /// Decisions that were begun.
+    ACTIONS: Counter = trimtab_nodepool_actions_total { pool, action, reason };
+    /// Calls to the provider, with the result `Success` or the kind of error. A `set_tags` or `busy` call often
+    /// sends nothing.
+    REQUESTS: Counter = trimtab_nodepool_provider_requests_total { pool, operation, result };
+    /// Time of a call to the provider.
+    DURATIONS: Histogram = trimtab_nodepool_provider_request_duration_seconds { pool, operation };
+}
+
 const OPERATIONS: [&str; 8] = ["list", "launch", "start", "stop", "terminate", "modify_disk", "set_tags", "busy"];
 
 pub struct PoolMetrics {
@@ -39,21 +65,9 @@ impl PoolMetrics {
             }
         });
         Self {
-            actions: metrics.counter(
-                "trimtab_nodepool_actions_total",
-                "Decisions that were begun.",
-                ["pool", "action", "reason"],
-            ),
-            requests: metrics.counter(
-                "trimtab_nodepool_provider_requests_total",
-                "Calls to the provider.",
-                ["pool", "operation", "result"],
-            ),
-            durations: metrics.histogram(
-                "trimtab_nodepool_provider_request_duration_seconds",
-                "Time of a call to the provider.",
-                ["pool", "operation"],
-            ),
+            actions: metrics.counter(&ACTIONS),
+            requests: metrics.counter(&REQUESTS),
+            durations: metrics.histogram(&DURATIONS),
             checked,
         }
     }
@@ -91,38 +105,29 @@ impl PoolMetrics {
 }
 
 fn report(gauges: &mut Gauges, pool: &NodePool, figures: Figures) {
-    let (name, status, block) = (("pool", &*pool.metadata.name), &pool.status, &pool.status.autoscaler);
-    let nodes = gauges.gauge("trimtab_nodepool_nodes", "Managed machines, by state.");
+    let (name, status, block) = (&*pool.metadata.name, &pool.status, &pool.status.autoscaler);
     for state in MachineState::ALL {
-        nodes.add([name, ("state", &format!("{state:?}"))], 0);
+        gauges.add(&NODES, [name, &format!("{state:?}")], 0);
     }
     for machine in &status.machines {
-        nodes.add([name, ("state", &format!("{:?}", machine.state))], 1);
+        gauges.add(&NODES, [name, &format!("{:?}", machine.state)], 1);
+        if let Some((node, disk)) = machine.node.as_ref().zip(machine.data_disk.as_ref()) {
+            gauges.add(&DISK_SIZE, [name, node], f64::from(disk.size_gib) * f64::from(1 << 30));
+        }
     }
     for (resource, usage, target) in
         [("cpu", block.cpu_percent, block.cpu_target), ("memory", block.memory_percent, block.memory_target)]
     {
-        let labels = [name, ("resource", resource)];
-        gauges.gauge("trimtab_nodepool_target_percent", "A node is added above this average.").add(labels, target);
+        gauges.add(&TARGET, [name, resource], target);
         if let Some(usage) = usage.and_then(|usage| i32::try_from(usage).ok()) {
-            gauges.gauge("trimtab_nodepool_usage_percent", "Usage over allocatable.").add(labels, usage);
+            gauges.add(&USAGE, [name, resource], usage);
         }
     }
-    gauges.gauge("trimtab_nodepool_pending_pods", "The pool's Pending pods.").add([name], figures.pending_pods);
-    let window =
-        gauges.gauge("trimtab_nodepool_window_elapsed_seconds", "How much of the scale-down window has passed.");
-    window.add([name], figures.window_elapsed);
+    gauges.add(&PENDING_PODS, [name], figures.pending_pods);
+    gauges.add(&WINDOW, [name], figures.window_elapsed);
     let backs_off = status.backoff.as_ref().is_some_and(|backoff| backoff.until > Some(Timestamp::now()));
-    gauges.gauge("trimtab_nodepool_backoff", "1 while scale-ups are paused.").add([name], backs_off);
+    gauges.add(&BACKOFF, [name], backs_off);
     if let Some(time) = block.last_check_time {
-        let last_check =
-            gauges.gauge("trimtab_nodepool_last_check_timestamp_seconds", "When the pool was last checked.");
-        last_check.add([name], time.as_duration().as_secs_f64());
-    }
-    for machine in &status.machines {
-        if let Some((node, disk)) = machine.node.as_ref().zip(machine.data_disk.as_ref()) {
-            let size = gauges.gauge("trimtab_nodepool_data_disk_size_bytes", "The size of a node's data disk.");
-            size.add([name, ("node", node)], f64::from(disk.size_gib) * f64::from(1 << 30));
-        }
+        gauges.add(&LAST_CHECK, [name], time.as_duration().as_secs_f64());
     }
 }

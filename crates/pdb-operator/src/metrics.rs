@@ -1,11 +1,45 @@
-//! The metrics, under the names that PDB Operator's dashboards use. The label `deployment` holds a name of any kind.
+//! The metrics, under the names that PDB Operator's dashboards use.
 
 use crate::watch::Cluster;
 use jiff::Timestamp;
 use std::time::Duration;
-use trimtab_core::pdb::{Decision, Enforcement, Policy, Reason, Ruling, Write};
+use trimtab_core::pdb::{Decision, Enforcement, Policy, Reason, Ruling, WorkloadKind, Write};
 use trimtab_runtime::metrics::{Counter, Gauges, Histogram};
 use trimtab_runtime::{ApiError, Metrics};
+
+trimtab_runtime::declare_metrics! {
+    /// Deployments with a managed PDB.
+    DEPLOYMENTS: Gauge = pdb_operator_deployments_managed { namespace, availability_class };
+    /// StatefulSets with a managed PDB.
+    STATEFUL_SETS: Gauge = pdb_operator_statefulsets_managed { namespace, availability_class };
+    /// LeaderWorkerSets with a managed PDB.
+    LEADER_WORKER_SETS: Gauge = pdb_operator_leaderworkersets_managed { namespace, availability_class };
+    /// Usable policies.
+    POLICIES: Gauge = pdb_operator_policies_active { namespace };
+    /// 1 if a selected workload has a PDB (the reason is `managed` or `user_pdb`), else 0. The label `deployment`
+    /// holds the name of a workload of any kind.
+    COMPLIANCE: Gauge = pdb_operator_compliance_status { namespace, deployment, kind, reason };
+    /// 1 while a window is open.
+    WINDOW: Gauge = pdb_operator_maintenance_window_active { namespace, deployment, kind };
+    /// 1 while the PDB would allow no eviction at all.
+    DRAIN_BLOCKED: Gauge = pdb_operator_drain_blocked { namespace, deployment, kind };
+    /// PDBs created.
+    CREATED: Counter = pdb_operator_pdbs_created_total { namespace, availability_class, workload_function };
+    /// PDBs updated.
+    UPDATED: Counter = pdb_operator_pdbs_updated_total { namespace, availability_class };
+    /// PDBs deleted.
+    DELETED: Counter = pdb_operator_pdbs_deleted_total { namespace, reason };
+    /// Changes in how a policy decides a workload's class.
+    ENFORCEMENTS: Counter = pdb_operator_enforcement_decisions_total { enforcement_mode, decision, namespace };
+    /// Changes in how a workload's class annotation fares against its policy.
+    OVERRIDES: Counter = pdb_operator_override_attempts_total { result, reason, namespace };
+    /// Time of a pass over one `namespace`, or over every `pdbpolicy`.
+    DURATIONS: Histogram = pdb_operator_reconciliation_duration_seconds { controller, result };
+    /// Passes in which a write failed.
+    ERRORS: Counter = pdb_operator_reconciliation_errors_total { controller, error_type };
+    /// Evictions from a guarded LeaderWorkerSet, with the result `allowed` or `denied`.
+    EVICTIONS: Counter = pdb_operator_eviction_guard_decisions_total { namespace, result };
+}
 
 #[derive(Clone)]
 pub struct Counters {
@@ -22,42 +56,14 @@ pub struct Counters {
 impl Counters {
     pub fn new(metrics: &Metrics) -> Self {
         Self {
-            created: metrics.counter(
-                "pdb_operator_pdbs_created_total",
-                "PDBs created.",
-                ["namespace", "availability_class", "workload_function"],
-            ),
-            updated: metrics.counter(
-                "pdb_operator_pdbs_updated_total",
-                "PDBs updated.",
-                ["namespace", "availability_class"],
-            ),
-            deleted: metrics.counter("pdb_operator_pdbs_deleted_total", "PDBs deleted.", ["namespace", "reason"]),
-            enforcements: metrics.counter(
-                "pdb_operator_enforcement_decisions_total",
-                "Changes in how a policy decides a workload's class.",
-                ["enforcement_mode", "decision", "namespace"],
-            ),
-            overrides: metrics.counter(
-                "pdb_operator_override_attempts_total",
-                "Changes in how a workload's class annotation fares against its policy.",
-                ["result", "reason", "namespace"],
-            ),
-            durations: metrics.histogram(
-                "pdb_operator_reconciliation_duration_seconds",
-                "Time of a pass over one namespace, or over all policies.",
-                ["controller", "result"],
-            ),
-            errors: metrics.counter(
-                "pdb_operator_reconciliation_errors_total",
-                "Passes in which a write failed.",
-                ["controller", "error_type"],
-            ),
-            evictions: metrics.counter(
-                "pdb_operator_eviction_guard_decisions_total",
-                "Evictions from a guarded LeaderWorkerSet.",
-                ["namespace", "result"],
-            ),
+            created: metrics.counter(&CREATED),
+            updated: metrics.counter(&UPDATED),
+            deleted: metrics.counter(&DELETED),
+            enforcements: metrics.counter(&ENFORCEMENTS),
+            overrides: metrics.counter(&OVERRIDES),
+            durations: metrics.histogram(&DURATIONS),
+            errors: metrics.counter(&ERRORS),
+            evictions: metrics.counter(&EVICTIONS),
         }
     }
 
@@ -116,8 +122,7 @@ impl Counters {
 /// Plans every namespace anew, so that no series outlives its cause.
 pub fn measure(cluster: &Cluster, gauges: &mut Gauges) {
     for policy in cluster.policies.list(None).iter().filter(|it| it.is_usable() && !it.metadata.is_terminating()) {
-        let active = gauges.gauge("pdb_operator_policies_active", "Usable policies.");
-        active.add([("namespace", &policy.metadata.namespace)], 1);
+        gauges.add(&POLICIES, [&policy.metadata.namespace], 1);
     }
     for namespace in cluster.namespaces() {
         let view = cluster.view(&namespace);
@@ -129,23 +134,28 @@ pub fn measure(cluster: &Cluster, gauges: &mut Gauges) {
 
 fn measure_workload(decision: &Decision<'_>, gauges: &mut Gauges) {
     let meta = &decision.workload.metadata;
-    let workload = [("namespace", &*meta.namespace), ("deployment", &*meta.name), ("kind", decision.kind.as_str())];
+    let workload = [&*meta.namespace, &*meta.name, decision.kind.as_str()];
     let [namespace, name, kind] = workload;
 
     let reason = if decision.target.is_some() { "managed".to_owned() } else { snake_case(decision.reason) };
     let protected = decision.target.is_some() || decision.reason == Reason::UserPdb;
-    let compliance = gauges.gauge("pdb_operator_compliance_status", "1 if a workload that should have a PDB has one.");
-    compliance.add([namespace, name, kind, ("reason", &reason)], protected);
+    gauges.add(&COMPLIANCE, [namespace, name, kind, &reason], protected);
 
     let Some(target) = &decision.target else { return };
-    let managed = format!("pdb_operator_{}_managed", decision.kind.kind().plural);
-    let managed = gauges.gauge(&managed, "Workloads of this kind with a managed PDB.");
-    managed.add([namespace, ("availability_class", target.class.as_str())], 1);
+    for (kind, managed) in [
+        (WorkloadKind::Deployment, &DEPLOYMENTS),
+        (WorkloadKind::StatefulSet, &STATEFUL_SETS),
+        (WorkloadKind::LeaderWorkerSet, &LEADER_WORKER_SETS),
+    ] {
+        if kind == decision.kind {
+            gauges.add(managed, [namespace, target.class.as_str()], 1);
+        }
+    }
     if decision.reason == Reason::MaintenanceWindow {
-        gauges.gauge("pdb_operator_maintenance_window_active", "1 while a window is open.").add(workload, 1);
+        gauges.add(&WINDOW, workload, 1);
     }
     if target.disruptions_allowed == 0 {
-        gauges.gauge("pdb_operator_drain_blocked", "1 while the PDB would allow no eviction at all.").add(workload, 1);
+        gauges.add(&DRAIN_BLOCKED, workload, 1);
     }
 }
 

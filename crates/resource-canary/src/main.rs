@@ -24,3 +24,11 @@ fn main() -> ExitCode {
         }
     })
 }
+
+#[test]
+fn generated_files_are_fresh() {
+    trimtab_generate::Controller::new::<Cli>(metrics::DECLARED)
+        .with_webhook()
+        .with_crd(trimtab_core::canary::crd())
+        .assert_fresh();
+}

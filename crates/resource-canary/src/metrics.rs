@@ -7,8 +7,26 @@ use trimtab_runtime::Metrics;
 use trimtab_runtime::metrics::Counter;
 use trimtab_runtime::webhook::Webhook;
 
-fn named(suffix: &str) -> String {
-    format!("trimtab_resource_canary_{suffix}")
+trimtab_runtime::declare_metrics! {
+    /// 1 for the canary's present phase.
+    PHASE: Gauge = trimtab_resource_canary_phase { namespace, name, phase };
+    /// The step of the run in progress, from 0.
+    STEP: Gauge = trimtab_resource_canary_step { namespace, name };
+    /// The selected pods of the run in progress, in the state `Resizing`, `Applied` or `Restored`.
+    PODS: Gauge = trimtab_resource_canary_pods { namespace, name, state };
+    /// The highest share of throttled CPU periods of any pod in the last measurement.
+    THROTTLED: Gauge = trimtab_resource_canary_throttled_fraction_max { namespace, name };
+    /// Runs that have ended, with the result `passed`, `failed` or `interrupted`.
+    VALIDATIONS: Counter = trimtab_resource_canary_validations_total { result, reason };
+    /// Patches of pods' resources, for a `step`, a `rollback` or to `converge`, with the result `success`, `refused`
+    /// or `error`.
+    RESIZES: Counter = trimtab_resource_canary_resizes_total { purpose, result };
+    /// Queries sent to Prometheus, with the result `success` or `error`.
+    QUERIES: Counter = trimtab_resource_canary_prometheus_queries_total { result };
+    /// Template changes that the webhook saw, with the result `mutated`, `unchanged` or `error`.
+    ADMISSIONS: Counter = trimtab_resource_canary_admissions_total { result };
+    /// When the webhook's certificate expires.
+    CERT_EXPIRY: Gauge = trimtab_resource_canary_webhook_cert_expiry_timestamp_seconds {};
 }
 
 pub struct Counters {
@@ -21,14 +39,10 @@ pub struct Counters {
 impl Counters {
     pub fn new(metrics: &Metrics) -> Self {
         Self {
-            queries: metrics.counter(&named("prometheus_queries_total"), "Queries sent to Prometheus.", ["result"]),
-            admissions: metrics.counter(
-                &named("admissions_total"),
-                "Template changes that the webhook saw.",
-                ["result"],
-            ),
-            validations: metrics.counter(&named("validations_total"), "Runs, by how they ended.", ["result", "reason"]),
-            resizes: metrics.counter(&named("resizes_total"), "Patches of pods' resources.", ["purpose", "result"]),
+            queries: metrics.counter(&QUERIES),
+            admissions: metrics.counter(&ADMISSIONS),
+            validations: metrics.counter(&VALIDATIONS),
+            resizes: metrics.counter(&RESIZES),
         }
     }
 
@@ -57,27 +71,20 @@ pub fn publish_gauges(metrics: &Metrics, cluster: &Arc<Cluster>, hook: Option<We
     metrics.gauges(move |gauges| {
         let number = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
         for canary in cluster.canaries.list(None) {
-            let (namespace, name) = (("namespace", &*canary.metadata.namespace), ("name", &*canary.metadata.name));
-            let status = &canary.status;
-            let phase = status.phase.to_string();
-            gauges.gauge(&named("phase"), "1 for the canary's phase.").add([namespace, name, ("phase", &phase)], 1);
+            let (namespace, name, status) = (&*canary.metadata.namespace, &*canary.metadata.name, &canary.status);
+            gauges.add(&PHASE, [namespace, name, &status.phase.to_string()], 1);
             if let Some(step) = status.step() {
-                gauges
-                    .gauge(&named("step"), "The step of the run in progress, from 0.")
-                    .add([namespace, name], number(step));
+                gauges.add(&STEP, [namespace, name], number(step));
             }
-            let pods = gauges.gauge(&named("pods"), "The selected pods of the run in progress.");
             for state in [PodState::Resizing, PodState::Applied, PodState::Restored] {
-                pods.add([namespace, name, ("state", &format!("{state:?}"))], number(status.pods(state)));
+                gauges.add(&PODS, [namespace, name, &format!("{state:?}")], number(status.pods(state)));
             }
             if let Some(fraction) = status.most_throttled() {
-                let help = "The highest share of throttled CPU periods in the last measurement.";
-                gauges.gauge(&named("throttled_fraction_max"), help).add([namespace, name], fraction);
+                gauges.add(&THROTTLED, [namespace, name], fraction);
             }
         }
         if let Some(expiry) = hook.as_ref().and_then(Webhook::certificate_expiry) {
-            let gauge = gauges.gauge(&named("webhook_cert_expiry_timestamp_seconds"), "When the certificate expires.");
-            gauge.add([], expiry.as_duration().as_secs_f64());
+            gauges.add(&CERT_EXPIRY, [], expiry.as_duration().as_secs_f64());
         }
     });
 }

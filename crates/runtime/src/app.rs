@@ -9,6 +9,7 @@ use crate::cli::CommonFlags;
 use crate::health::Health;
 use crate::lease::{Elector, LeaseSettings};
 use crate::listener::{self, Limits, ListenAddr};
+use crate::metrics::common::{BUILD_INFO, LEADER};
 use crate::queue::Reconciled;
 use crate::{Api, Cache, Events, Metrics, Queue, Workers, logging};
 use anyhow::{anyhow, bail};
@@ -130,8 +131,8 @@ impl App {
         let (started, leading) = (app.started.clone(), app.leading.clone());
         app.health.ready.add(move || (!started.load(Ordering::Relaxed)).then(|| "starting".to_owned()));
         app.metrics.gauges(move |gauges| {
-            gauges.gauge("trimtab_build_info", "Always 1.").add([("controller", name), ("version", version)], 1);
-            gauges.gauge("trimtab_leader", "1 on the replica that acts.").add([], leading.load(Ordering::Relaxed));
+            gauges.add(&BUILD_INFO, [name, version], 1);
+            gauges.add(&LEADER, [], leading.load(Ordering::Relaxed));
         });
 
         let mut metrics_routes = Router::new().route("/metrics", app.metrics.route());

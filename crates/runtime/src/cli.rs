@@ -2,9 +2,10 @@
 //!
 //! A controller changes a common flag's default, or gives it another name, with clap's `mut_arg`.
 
+use crate::completions;
 use crate::listener::ListenAddr;
 use clap::builder::BoolishValueParser;
-use clap::{Arg, ArgAction, Args, Command, Parser, ValueEnum};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, Parser, ValueEnum};
 use std::any::TypeId;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -47,22 +48,24 @@ pub enum LogFormat {
     Json,
 }
 
-/// Parses the process's arguments, or exits with a message that names the bad flag.
+/// Parses the process's arguments, or exits with a message that names the bad flag. Like `help`, the subcommand
+/// `completions` is answered here.
 pub fn parse<C: Parser>() -> C {
-    try_parse_from(std::env::args_os()).unwrap_or_else(|error| error.exit())
+    let matches = matches::<C>(std::env::args_os()).unwrap_or_else(|error| error.exit());
+    completions::answer(&matches, command::<C>);
+    from_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
 /// Parses as Go does, so that the flags of the tools we replace keep working: a long flag may have one dash, a
 /// boolean may take `=false`, and the last of a repeated flag wins. Top-level flags also work after a subcommand.
 pub fn try_parse_from<C: Parser>(args: impl IntoIterator<Item = impl Into<OsString>>) -> Result<C, clap::Error> {
-    let mut command = command::<C>();
-    let args: Vec<_> = args.into_iter().map(|arg| with_two_dashes(arg.into(), &command)).collect();
-    C::from_arg_matches(&command.try_get_matches_from_mut(args)?).map_err(|error| error.format(&mut command))
+    from_matches(&matches::<C>(args)?)
 }
 
 /// The command that [`parse`] uses, for help texts and references.
 pub fn command<C: Parser>() -> Command {
     C::command()
+        .subcommand(completions::subcommand())
         .args_override_self(true)
         .mut_args(|arg| go_boolean(arg).global(true))
         .mut_subcommands(|subcommand| subcommand.mut_args(go_boolean))
@@ -79,6 +82,16 @@ pub fn positive_duration(text: &str) -> Result<Duration, String> {
         Ok(Duration::ZERO) => Err("it must be above zero, such as 30s".to_owned()),
         other => other.map_err(|error| error.to_string()),
     }
+}
+
+fn matches<C: Parser>(args: impl IntoIterator<Item = impl Into<OsString>>) -> Result<ArgMatches, clap::Error> {
+    let command = command::<C>();
+    let args: Vec<_> = args.into_iter().map(|arg| with_two_dashes(arg.into(), &command)).collect();
+    command.try_get_matches_from(args)
+}
+
+fn from_matches<C: Parser>(matches: &ArgMatches) -> Result<C, clap::Error> {
+    C::from_arg_matches(matches).map_err(|error| error.format(&mut command::<C>()))
 }
 
 fn go_boolean(arg: Arg) -> Arg {

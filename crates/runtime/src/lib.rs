@@ -18,6 +18,7 @@ pub mod queue;
 pub mod webhook;
 
 mod backoff;
+mod completions;
 mod logging;
 
 pub use api::{Api, ApiError, Patch, Query, Versioned};

@@ -31,3 +31,8 @@ fn main() -> ExitCode {
         app.run(queue, Workers::default(), async |key| updater.reconcile(key).await).await
     })
 }
+
+#[test]
+fn generated_files_are_fresh() {
+    trimtab_generate::Controller::new::<Cli>(metrics::DECLARED).assert_fresh();
+}

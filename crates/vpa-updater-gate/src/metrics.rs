@@ -9,11 +9,37 @@ use trimtab_core::vpa::{Action, Mode, Outcome, Pass, Reason, gate};
 use trimtab_runtime::lock;
 use trimtab_runtime::metrics::{Counter, Gauges, Histogram};
 
-const SIZE: &str = "vpa_size_log2";
-const MODE: &str = "update_mode";
-const NAME: &str = "vpa_name";
-const NAMESPACE: &str = "vpa_namespace";
-const REASON: &str = "reason";
+trimtab_runtime::declare_metrics! {
+    /// Pods that the last pass left alone.
+    SKIPPED: Gauge = vpa_updater_skipped_pods { vpa_name, vpa_namespace, reason };
+    /// Live pods that a VPA controls. `vpa_size_log2` is the logarithm of their number.
+    CONTROLLED: Gauge = vpa_updater_controlled_pods_total { vpa_size_log2, update_mode };
+    /// Pods that are due for an eviction.
+    EVICTABLE: Gauge = vpa_updater_evictable_pods_total { vpa_size_log2, update_mode };
+    /// VPAs with a pod due for an eviction.
+    WITH_EVICTABLE: Gauge = vpa_updater_vpas_with_evictable_pods_total { vpa_size_log2, update_mode };
+    /// VPAs with an eviction in the last `--updater-interval`.
+    WITH_EVICTED: Gauge = vpa_updater_vpas_with_evicted_pods_total { vpa_size_log2, update_mode };
+    /// Pods that are due for a resize.
+    RESIZABLE: Gauge = vpa_updater_in_place_updatable_pods_total { vpa_size_log2 };
+    /// VPAs with a pod due for a resize.
+    WITH_RESIZABLE: Gauge = vpa_updater_vpas_with_in_place_updatable_pods_total { vpa_size_log2 };
+    /// VPAs with a resize in the last `--updater-interval`.
+    WITH_RESIZED: Gauge = vpa_updater_vpas_with_in_place_updated_pods_total { vpa_size_log2 };
+    /// Pods evicted.
+    EVICTED: Counter = vpa_updater_evicted_pods_total { vpa_size_log2, update_mode, vpa_name, vpa_namespace };
+    /// Evictions that the API server turned down.
+    FAILED_EVICTIONS: Counter =
+        vpa_updater_failed_eviction_attempts_total { vpa_size_log2, update_mode, vpa_name, vpa_namespace, reason };
+    /// Pods resized in place.
+    RESIZED: Counter = vpa_updater_in_place_updated_pods_total { vpa_size_log2, vpa_name, vpa_namespace };
+    /// Resizes that the API server turned down.
+    FAILED_RESIZES: Counter =
+        vpa_updater_failed_in_place_update_attempts_total { vpa_size_log2, vpa_name, vpa_namespace, reason };
+    /// Time of one pass for one VPA. The step is always `total`.
+    LATENCY: Histogram = vpa_updater_execution_latency_seconds { step };
+}
+
 const LARGEST_SIZE: u32 = 20;
 
 pub struct Metrics {
@@ -49,23 +75,11 @@ impl Metrics {
             lock(&scraped).iter().for_each(|(vpa, tally)| tally.measure(vpa, gauges, is_recent));
         });
         Self {
-            evicted: registry.counter("vpa_updater_evicted_pods_total", "Pods evicted.", [SIZE, MODE, NAME, NAMESPACE]),
-            failed_evictions: registry.counter(
-                "vpa_updater_failed_eviction_attempts_total",
-                "Evictions that the API server turned down.",
-                [SIZE, MODE, NAME, NAMESPACE, REASON],
-            ),
-            resized: registry.counter(
-                "vpa_updater_in_place_updated_pods_total",
-                "Pods resized in place.",
-                [SIZE, NAME, NAMESPACE],
-            ),
-            failed_resizes: registry.counter(
-                "vpa_updater_failed_in_place_update_attempts_total",
-                "Resizes that the API server turned down.",
-                [SIZE, NAME, NAMESPACE, REASON],
-            ),
-            latency: registry.histogram("vpa_updater_execution_latency_seconds", "Time of one pass.", ["step"]),
+            evicted: registry.counter(&EVICTED),
+            failed_evictions: registry.counter(&FAILED_EVICTIONS),
+            resized: registry.counter(&RESIZED),
+            failed_resizes: registry.counter(&FAILED_RESIZES),
+            latency: registry.histogram(&LATENCY),
             tallies,
         }
     }
@@ -125,7 +139,7 @@ impl Metrics {
 
     pub fn forget(&self, vpa: &Key) {
         if lock(&self.tallies).remove(vpa).is_some() {
-            let labels = [(NAME, &*vpa.name), (NAMESPACE, &*vpa.namespace)];
+            let labels = [("vpa_name", &*vpa.name), ("vpa_namespace", &*vpa.namespace)];
             self.evicted.forget(&labels);
             self.failed_evictions.forget(&labels);
             self.resized.forget(&labels);
@@ -140,39 +154,18 @@ impl Tally {
     }
 
     fn measure(&self, vpa: &Key, gauges: &mut Gauges, is_recent: impl Fn(Option<Timestamp>) -> bool) {
-        let skipped = gauges.gauge("vpa_updater_skipped_pods", "Pods that the last pass left alone, by reason.");
         for (reason, pods) in &self.skipped {
-            skipped.add([(NAME, &vpa.name), (NAMESPACE, &vpa.namespace), (REASON, &reason.to_string())], *pods);
+            gauges.add(&SKIPPED, [&vpa.name, &vpa.namespace, &reason.to_string()], *pods);
         }
 
         let Some(mode) = self.active_mode else { return };
-        let size = (SIZE, &*self.size());
-        for (name, help, value) in [
-            ("vpa_updater_controlled_pods_total", "Live pods that a VPA controls.", self.live),
-            ("vpa_updater_evictable_pods_total", "Pods that are due for an eviction.", self.evictable),
-            ("vpa_updater_vpas_with_evictable_pods_total", "VPAs with a pod due for eviction.", self.evictable.min(1)),
-            (
-                "vpa_updater_vpas_with_evicted_pods_total",
-                "VPAs with an eviction in the last interval.",
-                is_recent(self.evicted_at).into(),
-            ),
-        ] {
-            gauges.gauge(name, help).add([size, (MODE, mode.as_str())], value);
-        }
-        for (name, help, value) in [
-            ("vpa_updater_in_place_updatable_pods_total", "Pods that are due for a resize.", self.resizable),
-            (
-                "vpa_updater_vpas_with_in_place_updatable_pods_total",
-                "VPAs with a pod due for a resize.",
-                self.resizable.min(1),
-            ),
-            (
-                "vpa_updater_vpas_with_in_place_updated_pods_total",
-                "VPAs with a resize in the last interval.",
-                is_recent(self.resized_at).into(),
-            ),
-        ] {
-            gauges.gauge(name, help).add([size], value);
-        }
+        let (size, mode) = (&*self.size(), mode.as_str());
+        gauges.add(&CONTROLLED, [size, mode], self.live);
+        gauges.add(&EVICTABLE, [size, mode], self.evictable);
+        gauges.add(&WITH_EVICTABLE, [size, mode], self.evictable > 0);
+        gauges.add(&WITH_EVICTED, [size, mode], is_recent(self.evicted_at));
+        gauges.add(&RESIZABLE, [size], self.resizable);
+        gauges.add(&WITH_RESIZABLE, [size], self.resizable > 0);
+        gauges.add(&WITH_RESIZED, [size], is_recent(self.resized_at));
     }
 }

@@ -7,7 +7,7 @@ use super::{
     local::{self, node::Spec},
     session,
 };
-use crate::command::CommandExt;
+use crate::{command::CommandExt, programs};
 
 #[derive(clap::Subcommand)]
 pub enum Task {
@@ -28,6 +28,8 @@ pub enum Task {
     Prometheus,
     /// Prints the last warnings and errors of every part of the cluster
     Logs,
+    /// Prints the path of a program such as promtool, which is fetched if need be
+    Program { name: String },
 }
 
 #[derive(clap::Subcommand)]
@@ -64,6 +66,7 @@ impl Task {
             Self::Node(task) => task.run(&Cluster::running()?),
             Self::RestartApi => Cluster::running()?.restart_api(),
             Self::Prometheus => Cluster::running()?.prometheus().map(|url| println!("{url}")),
+            Self::Program { name } => programs::find(&name).map(|path| println!("{}", path.display())),
             Self::Logs => recorded().map(|cluster| cluster.print_logs()),
         }
     }

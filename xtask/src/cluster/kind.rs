@@ -11,7 +11,7 @@ use super::{Cluster, local::node::Spec};
 use crate::{
     command::{CommandExt, step, wait_until},
     image::{self, sha256},
-    programs::{KUBERNETES, installed},
+    programs::{Kubernetes, installed},
     workspace::{create_folder, entries, file_name, read, root, write},
 };
 
@@ -27,7 +27,7 @@ pub fn up(cluster: &Cluster) -> Result<()> {
     write(cluster.dir.join("kind.json"), configuration(&cluster.dir).to_string())?;
     // The API server would create it for root's eyes only.
     write(cluster.dir.join("audit/audit.log"), "")?;
-    step("Starting kind", || create(&cluster.dir).run())?;
+    step("Starting kind", || create(&cluster.dir, Kubernetes::chosen()?).run())?;
     load(&image::busybox()?.archive).run()
 }
 
@@ -109,9 +109,9 @@ fn kind(verb: [&str; 2]) -> Command {
     kind
 }
 
-fn create(dir: &Path) -> Command {
+fn create(dir: &Path, version: Kubernetes) -> Command {
     let mut kind = kind(["create", "cluster"]);
-    kind.args([&format!("--image=kindest/node:v{KUBERNETES}"), "--wait=4m"]);
+    kind.args([&format!("--image=kindest/node:v{version}"), "--wait=4m"]);
     kind.arg("--config").arg(dir.join("kind.json")).arg("--kubeconfig").arg(dir.join("kubeconfig"));
     kind
 }
@@ -166,7 +166,7 @@ mod tests {
     #[test]
     fn commands_name_this_checkouts_cluster_and_spare_the_users_kubeconfig() {
         let dir = Path::new("/state");
-        let lines = [create(dir), load(Path::new("/a.tar")), delete(dir)];
+        let lines = [create(dir, Kubernetes::default()), load(Path::new("/a.tar")), delete(dir)];
         assert_eq!(
             lines.map(|command| command.line().replace(&name(), "NAME")),
             [

@@ -30,7 +30,7 @@ use crate::{
     command::{CommandExt, check_interrupt, forget_interrupt, step},
     daemon::Process,
     image::{self, Image},
-    programs,
+    programs::{self, Kubernetes},
     workspace::{create_folder, entries, file_name, lock, read, remove_folder, root, write},
 };
 
@@ -74,9 +74,12 @@ pub struct Cluster {
 impl Cluster {
     /// The cluster on record, which may be broken.
     fn recorded() -> Option<Self> {
-        let dir = state_folder();
-        let state: Value = serde_json::from_str(&read(dir.join("cluster.json")).ok()?).ok()?;
-        Some(Self { backend: Backend::from_str(state["backend"].as_str()?, false).ok()?, dir })
+        let backend = Backend::from_str(Self::state()?["backend"].as_str()?, false).ok()?;
+        Some(Self { backend, dir: state_folder() })
+    }
+
+    fn state() -> Option<Value> {
+        serde_json::from_str(&read(state_folder().join("cluster.json")).ok()?).ok()
     }
 
     fn running() -> Result<Self> {
@@ -93,6 +96,8 @@ impl Cluster {
                 let name = cluster.backend.name();
                 let fits = backend.is_none_or(|backend| backend == cluster.backend);
                 ensure!(fits, "a cluster with the back end {name} is up; run `cargo xtask cluster down` first");
+                let fits = Kubernetes::asked()?.is_none_or(Self::runs);
+                ensure!(fits, "a cluster of another Kubernetes version is up; run `cargo xtask cluster down` first");
                 return Ok((cluster, false));
             }
             Some(remains) => remains.remove()?,
@@ -118,7 +123,8 @@ impl Cluster {
     fn start(&self, owner: Option<&Process>) -> Result<()> {
         // It will hold the administrator's key.
         DirBuilder::new().mode(0o700).create(&self.dir)?;
-        write(self.dir.join("cluster.json"), json!({"backend": self.backend.name()}).to_string())?;
+        let state = json!({"backend": self.backend.name(), "kubernetes": Kubernetes::chosen()?.to_string()});
+        write(self.dir.join("cluster.json"), state.to_string())?;
         create_folder(&self.dir.join("bin"))?;
         // A copy, as Cargo may replace this binary while the cluster runs.
         fs::copy("/proc/self/exe", self.dir.join("bin/xtask"))?;
@@ -140,6 +146,10 @@ impl Cluster {
         self.dir.join("ready").exists()
             && (!owner.exists() || Process::recorded(&owner).is_some())
             && self.check_daemons().is_ok()
+    }
+
+    fn runs(version: Kubernetes) -> bool {
+        Self::state().is_some_and(|state| state["kubernetes"] == version.to_string())
     }
 
     fn has_its_nodes(&self) -> bool {

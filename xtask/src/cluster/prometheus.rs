@@ -1,4 +1,4 @@
-//! A real Prometheus in a pod, which scrapes the kubelets' cAdvisor.
+//! A real Prometheus in a pod, which scrapes the kubelets' cAdvisor, and the targets in the `ConfigMap` `targets`.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -41,6 +41,11 @@ fn configuration(nodes: &[String]) -> Value {
         "tls_config": {"insecure_skip_verify": true},
         "static_configs": [{"targets": targets}],
         "metric_relabel_configs": [{"action": "keep", "source_labels": ["__name__"], "regex": kept}],
+    }, {
+        "job_name": "targets",
+        "scrape_interval": "2s",
+        "honor_labels": true,
+        "file_sd_configs": [{"files": ["/targets/*.json"], "refresh_interval": "2s"}],
     }]})
 }
 
@@ -60,9 +65,17 @@ fn manifest(nodes: &[String]) -> Value {
                 "httpGet": {"path": "/-/ready", "port": 9090},
                 "periodSeconds": 1, "timeoutSeconds": 10, "failureThreshold": 240,
             },
-            "volumeMounts": [{"name": "config", "mountPath": "/config"}, {"name": "data", "mountPath": "/data"}],
+            "volumeMounts": [
+                {"name": "config", "mountPath": "/config"},
+                {"name": "targets", "mountPath": "/targets"},
+                {"name": "data", "mountPath": "/data"},
+            ],
         }],
-        "volumes": [{"name": "config", "configMap": named}, {"name": "data", "emptyDir": {}}],
+        "volumes": [
+            {"name": "config", "configMap": named},
+            {"name": "targets", "configMap": {"name": "targets", "optional": true}},
+            {"name": "data", "emptyDir": {}},
+        ],
     });
     json!({"apiVersion": "v1", "kind": "List", "items": [
         {"apiVersion": "v1", "kind": "Namespace",

@@ -1,5 +1,6 @@
 //! Finds the programs that a cluster needs: on `PATH` if usable there, else fetched into the user's cache folder.
 
+mod kubernetes;
 mod sources;
 
 use std::{
@@ -10,9 +11,8 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
+pub use self::kubernetes::Kubernetes;
 use crate::{command::CommandExt, workspace::lock};
-
-pub const KUBERNETES: &str = "1.34.3";
 
 /// The variables that an unpacked `iptables` or `runc` needs to find its libraries.
 pub fn library_environment() -> Result<[(&'static str, String); 2]> {
@@ -26,23 +26,29 @@ pub fn library_environment() -> Result<[(&'static str, String); 2]> {
 
 /// The path of a program, which is fetched if need be.
 pub fn find(name: &str) -> Result<PathBuf> {
-    if let Some(path) = installed(name).filter(|path| is_usable(name, path)) {
+    let version = Kubernetes::chosen()?;
+    if let Some(path) = installed(name).filter(|path| is_usable(name, path, version)) {
         return Ok(path);
     }
     let cache = cache()?;
     let _fetching = lock(&cache.join("lock"), "another download")?;
     let debian = |packages: &[&str], files: &[&str]| sources::debian(&cache, packages, files);
+    let kubernetes = |package| version.fetch(&cache, package, name);
     let fetched = match name {
         "etcd" if sources::conda_client().is_some() => sources::conda(&cache, "etcd", "3.4.16", name),
         "etcd" => debian(&["etcd-server"], &["usr/bin/etcd"]),
-        "kubectl" => kubernetes(&cache, "kubernetes-client", name),
-        "kubelet" | "kube-proxy" => kubernetes(&cache, "kubernetes-node", name),
-        _ if name.starts_with("kube-") => kubernetes(&cache, "kubernetes-server", name),
+        "kubectl" => kubernetes("kubernetes-client"),
+        "kubelet" | "kube-proxy" => kubernetes("kubernetes-node"),
+        _ if name.starts_with("kube-") => kubernetes("kubernetes-server"),
         "containerd" | "containerd-shim-runc-v2" | "ctr" => debian(&["containerd"], &[&format!("usr/bin/{name}")]),
         "runc" => debian(&["runc", "libseccomp2"], &["usr/sbin/runc", "usr/bin/runc"]),
         "host-local" => debian(&["containernetworking-plugins"], &["usr/lib/cni/host-local"]),
         "busybox" => debian(&["busybox-static"], &["usr/bin/busybox", "bin/busybox"]),
         "prometheus" => debian(&["prometheus"], &["usr/bin/prometheus"]),
+        // Later releases give it a package of its own.
+        "promtool" => {
+            debian(&["prometheus"], &["usr/bin/promtool"]).or_else(|_| debian(&["promtool"], &["usr/bin/promtool"]))
+        }
         // One program, which goes by the name that it is called under.
         _ if name.contains("tables") => {
             debian(&["iptables", "libxtables12", "libnftnl11", "libmnl0"], &["usr/sbin/xtables-nft-multi"])
@@ -71,44 +77,19 @@ pub fn architecture() -> &'static str {
     }
 }
 
-fn kubernetes(cache: &Path, package: &str, name: &str) -> Result<PathBuf> {
-    if sources::conda_client().is_some() {
-        return sources::conda(cache, package, KUBERNETES, name);
-    }
-    let url = format!("https://dl.k8s.io/release/v{KUBERNETES}/bin/linux/{}/{name}", architecture());
-    sources::release(&url, &cache.join(format!("kubernetes-{KUBERNETES}")).join(name))
-}
-
-/// Kubernetes programs must be of the minor version that the tests are written for, and busybox a full one.
-fn is_usable(name: &str, path: &Path) -> bool {
+/// Kubernetes programs must be of the chosen minor version, and busybox a full one.
+fn is_usable(name: &str, path: &Path, version: Kubernetes) -> bool {
     let says = |args: &[&str]| Command::new(path).args(args).read().unwrap_or_default();
     match name {
-        "kubectl" => is_our_minor(&says(&["version", "--client"])),
-        _ if name.starts_with("kube") => is_our_minor(&says(&["--version"])),
+        "kubectl" => version.is_minor_of(&says(&["version", "--client"])),
+        _ if name.starts_with("kube") => version.is_minor_of(&says(&["--version"])),
         "busybox" => says(&["--list"]).lines().any(|applet| applet == "httpd"),
         _ => true,
     }
-}
-
-fn is_our_minor(version: &str) -> bool {
-    KUBERNETES.rsplit_once('.').is_some_and(|(minor, _)| version.contains(&format!(" v{minor}.")))
 }
 
 fn cache() -> Result<PathBuf> {
     let folder = |variable| env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
     let cache = folder("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
     Ok(cache.context("set HOME or XDG_CACHE_HOME, for a folder to keep programs in")?.join("trimtab"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn another_minor_version_on_path_is_passed_over() {
-        assert!(is_our_minor("Kubernetes v1.34.0"));
-        assert!(is_our_minor("Client Version: v1.34.3\nKustomize Version: v5.7.1"));
-        assert!(!is_our_minor("Client Version: v1.32.4-dispatcher"));
-        assert!(!is_our_minor(""));
-    }
 }

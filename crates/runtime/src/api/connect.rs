@@ -2,7 +2,7 @@
 
 use crate::Metrics;
 use crate::cli::CommonFlags;
-use crate::metrics::Counter;
+use crate::metrics::{Counter, common::API_REQUESTS};
 use anyhow::Context;
 use futures::future::BoxFuture;
 use kube::client::{Body, ClientBuilder};
@@ -30,7 +30,7 @@ pub fn client(mut config: Config, agent: &str, metrics: &Metrics) -> anyhow::Res
     // kube would retry a 429 for minutes, and an eviction that a budget refuses is one. Callers decide what to retry.
     config.default_retry = false;
     config.headers.push((http::header::USER_AGENT, agent.parse()?));
-    let requests = metrics.counter("trimtab_api_requests_total", "Requests to the API server.", ["verb", "code"]);
+    let requests = metrics.counter(&API_REQUESTS);
     let counted = tower::layer::layer_fn(|inner| Counted { inner, requests: requests.clone() });
     Ok(ClientBuilder::try_from(config).context("cannot build a client for the cluster")?.with_layer(&counted).build())
 }

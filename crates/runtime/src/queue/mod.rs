@@ -2,6 +2,7 @@
 
 mod agenda;
 
+use crate::metrics::common::{RECONCILE_DURATION, RECONCILES};
 use crate::{Backoff, Metrics, lock};
 use agenda::Agenda;
 use futures::stream::{FuturesUnordered, StreamExt};
@@ -77,8 +78,8 @@ impl<K: Clone + Display + Ord> Queue<K> {
         reconcile: impl AsyncFn(K) -> Reconciled,
         stop: impl Future<Output = ()>,
     ) {
-        let count = metrics.counter("trimtab_reconciles_total", "Reconciles, by result.", ["result"]);
-        let time = metrics.histogram("trimtab_reconcile_duration_seconds", "Time of a reconcile.", ["result"]);
+        let count = metrics.counter(&RECONCILES);
+        let time = metrics.histogram(&RECONCILE_DURATION);
         let work_on = async |key: K| {
             let start = Instant::now();
             let outcome = reconcile(key.clone()).await;

@@ -19,6 +19,7 @@ pub use settings::{CertificateFlags, Certificates, MUTATING, Managed, VALIDATING
 
 use crate::listener::{self, Limits, ListenAddr};
 use crate::metrics::Counter;
+use crate::metrics::webhook::{EXPECTED_CALLS, REFUSED_HANDSHAKES, REQUESTS};
 use crate::{App, Metrics};
 use axum::body::Bytes;
 use axum::http::StatusCode;
@@ -77,8 +78,7 @@ impl Webhook {
         let listening = serve(socket, served.clone(), path, &app.metrics, handler)?;
         app.spawn("the webhook", forever(listening));
 
-        let help = "Writes seen in the cluster for which the API server should have called the webhook.";
-        let expected = app.metrics.counter("trimtab_webhook_expected_calls_total", help, []);
+        let expected = app.metrics.counter(&EXPECTED_CALLS);
         expected.add([], 0);
         Ok(Some(Self { served, expected }))
     }
@@ -110,9 +110,7 @@ where
     F: Future<Output = Response> + Send + 'static,
     H: Fn(Request) -> F + Send + Sync + 'static,
 {
-    let requests = metrics.counter("trimtab_webhook_requests_total", "Admission requests, by result.", ["result"]);
-    let help = "TLS handshakes that either side refused, as when the caller does not trust the certificate.";
-    let refused = metrics.counter("trimtab_webhook_refused_handshakes_total", help, []);
+    let (requests, refused) = (metrics.counter(&REQUESTS), metrics.counter(&REFUSED_HANDSHAKES));
     requests.add(["allowed"], 0);
     refused.add([], 0);
 

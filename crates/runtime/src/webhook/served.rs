@@ -3,6 +3,7 @@
 use super::certificate::Identity;
 use crate::lock;
 use crate::metrics::Gauges;
+use crate::metrics::webhook::{CERT_EXPIRY, TRUSTED};
 use jiff::Timestamp;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
@@ -34,14 +35,10 @@ impl Served {
 
     pub fn measure(&self, gauges: &mut Gauges) {
         if let Some(expiry) = self.expiry() {
-            let help = "When the certificate being served expires.";
-            gauges
-                .gauge("trimtab_webhook_cert_expiry_timestamp_seconds", help)
-                .add([], expiry.as_duration().as_secs_f64());
+            gauges.add(&CERT_EXPIRY, [], expiry.as_duration().as_secs_f64());
         }
         if let Some(trusted) = *lock(&self.trusted) {
-            let help = "1 if the webhook configuration exists and its caBundle vouches for the certificate.";
-            gauges.gauge("trimtab_webhook_trusted", help).add([], trusted);
+            gauges.add(&TRUSTED, [], trusted);
         }
     }
 }

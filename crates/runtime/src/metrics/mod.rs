@@ -3,6 +3,13 @@
 //! Counters and histograms are kept. Gauges are computed from present state at each scrape, so they are right after a
 //! restart and a series goes when its object does.
 
+pub mod common;
+pub mod webhook;
+
+mod declaration;
+
+pub use declaration::{Description, Metric};
+
 use crate::lock;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{MethodRouter, get};
@@ -26,12 +33,13 @@ type LabelSet = Vec<(&'static str, String)>;
 pub struct Metrics(Arc<Mutex<Registry>>);
 
 impl Metrics {
-    /// Registers a counter under its full name, `_total` included.
-    pub fn counter<const N: usize>(&self, name: &str, help: &'static str, labels: [&'static str; N]) -> Counter<N> {
+    /// Registers a counter.
+    pub fn counter<const N: usize>(&self, metric: &Metric<Counter<N>>) -> Counter<N> {
+        let Description { name, labels, help, .. } = metric.description;
         let counter = Counter { labels, series: Arc::default() };
-        let (name, series) = (name.trim_end_matches("_total").to_owned(), counter.series.clone());
+        let (name, series) = (name.trim_end_matches("_total"), counter.series.clone());
         self.collect(move |encoder| {
-            let mut family = encoder.encode_descriptor(&name, help, None, MetricType::Counter)?;
+            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
             lock(&series).iter().try_for_each(|(labels, count)| {
                 if labels.is_empty() {
                     return family.encode_counter::<NoLabelSet, _, u64>(count, None);
@@ -43,7 +51,8 @@ impl Metrics {
     }
 
     /// Registers a histogram of durations, in seconds.
-    pub fn histogram<const N: usize>(&self, name: &str, help: &str, labels: [&'static str; N]) -> Histogram<N> {
+    pub fn histogram<const N: usize>(&self, metric: &Metric<Histogram<N>>) -> Histogram<N> {
+        let Description { name, labels, help, .. } = metric.description;
         let family: HistogramFamily = Family::new_with_constructor(|| histogram::Histogram::new(SECONDS_BUCKETS));
         lock(&self.0).register(name, help.trim_end_matches('.'), family.clone());
         Histogram { labels, family }
@@ -54,9 +63,9 @@ impl Metrics {
         self.collect(move |encoder| {
             let mut gauges = Gauges::default();
             measure(&mut gauges);
-            gauges.0.iter().try_for_each(|(name, gauge)| {
-                let mut family = encoder.encode_descriptor(name, gauge.help, None, MetricType::Gauge)?;
-                gauge.series.iter().try_for_each(|(labels, value)| {
+            gauges.0.iter().try_for_each(|(name, (help, series))| {
+                let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+                series.iter().try_for_each(|(labels, value)| {
                     if labels.is_empty() {
                         family.encode_gauge(value)
                     } else {
@@ -87,7 +96,7 @@ impl Metrics {
 /// A counter with `N` labels, whose values are given in the order of their names.
 #[derive(Clone)]
 pub struct Counter<const N: usize> {
-    labels: [&'static str; N],
+    labels: &'static [&'static str],
     series: Arc<Mutex<BTreeMap<LabelSet, u64>>>,
 }
 
@@ -98,13 +107,13 @@ impl<const N: usize> Counter<N> {
 
     /// Adding 0 makes a series appear.
     pub fn add(&self, values: [&str; N], count: u64) {
-        *lock(&self.series).entry(label_set(self.labels.into_iter().zip(values))).or_default() += count;
+        *lock(&self.series).entry(label_set(self.labels, values)).or_default() += count;
     }
 
     /// Drops every series that has all of these labels, once the object they name is gone.
     pub fn forget(&self, labels: &[(&'static str, &str)]) {
-        let labels = label_set(labels.iter().copied());
-        lock(&self.series).retain(|series, _| !labels.iter().all(|label| series.contains(label)));
+        let has = |series: &LabelSet, wanted| series.iter().any(|(name, value)| (*name, value.as_str()) == wanted);
+        lock(&self.series).retain(|series, _| !labels.iter().all(|label| has(series, *label)));
     }
 }
 
@@ -113,48 +122,39 @@ type HistogramFamily = Family<LabelSet, histogram::Histogram, fn() -> histogram:
 /// A histogram with `N` labels, whose values are given in the order of their names.
 #[derive(Clone)]
 pub struct Histogram<const N: usize> {
-    labels: [&'static str; N],
+    labels: &'static [&'static str],
     family: HistogramFamily,
 }
 
 impl<const N: usize> Histogram<N> {
     pub fn observe(&self, values: [&str; N], duration: Duration) {
-        self.family.get_or_create(&label_set(self.labels.into_iter().zip(values))).observe(duration.as_secs_f64());
+        self.family.get_or_create(&label_set(self.labels, values)).observe(duration.as_secs_f64());
     }
 
     /// Drops one series, once the object it names is gone.
     pub fn forget(&self, values: [&str; N]) {
-        self.family.remove(&label_set(self.labels.into_iter().zip(values)));
+        self.family.remove(&label_set(self.labels, values));
     }
 }
 
-/// The gauges of one scrape.
+/// The type of a gauge with `N` labels. Its values exist only in the [`Gauges`] of a scrape.
+pub enum Gauge<const N: usize> {}
+
+/// The gauges of one scrape: for each name, its help text and its series.
 #[derive(Default)]
-pub struct Gauges(BTreeMap<String, Gauge>);
+pub struct Gauges(BTreeMap<&'static str, (&'static str, BTreeMap<LabelSet, f64>)>);
 
 impl Gauges {
-    /// The gauge of this name.
-    pub fn gauge(&mut self, name: &str, help: &'static str) -> &mut Gauge {
-        self.0.entry(name.to_owned()).or_insert_with(|| Gauge { help, series: BTreeMap::new() })
+    /// Adds `value` to the series with these label values, which starts at 0.
+    pub fn add<const N: usize>(&mut self, metric: &Metric<Gauge<N>>, values: [&str; N], value: impl Into<f64>) {
+        let Description { name, labels, help, .. } = metric.description;
+        let (_, series) = self.0.entry(name).or_insert((help, BTreeMap::new()));
+        *series.entry(label_set(labels, values)).or_default() += value.into();
     }
 }
 
-/// One gauge of one scrape.
-pub struct Gauge {
-    help: &'static str,
-    series: BTreeMap<LabelSet, f64>,
-}
-
-impl Gauge {
-    /// Adds `value` to the series with these labels, which starts at 0.
-    pub fn add<const N: usize>(&mut self, labels: [(&'static str, &str); N], value: impl Into<f64>) -> &mut Self {
-        *self.series.entry(label_set(labels)).or_default() += value.into();
-        self
-    }
-}
-
-fn label_set<'a>(labels: impl IntoIterator<Item = (&'static str, &'a str)>) -> LabelSet {
-    labels.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
+fn label_set<const N: usize>(names: &[&'static str], values: [&str; N]) -> LabelSet {
+    names.iter().copied().zip(values.map(str::to_owned)).collect()
 }
 
 struct Collect<F>(F);
@@ -175,6 +175,15 @@ impl<F: Fn(&mut DescriptorEncoder<'_>) -> fmt::Result + Send + Sync + 'static> C
 mod tests {
     use super::*;
 
+    crate::declare_metrics! {
+        /// Evictions.
+        EVICTIONS: Counter = evictions_total { vpa, result };
+        /// Pods.
+        PODS: Gauge = pods { name };
+        /// Up.
+        UP: Gauge = up {};
+    }
+
     fn samples(metrics: &Metrics) -> Vec<String> {
         metrics.render().lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect()
     }
@@ -182,7 +191,7 @@ mod tests {
     #[test]
     fn a_counter_forgets_the_series_of_one_object() {
         let metrics = Metrics::default();
-        let evictions = metrics.counter("evictions_total", "Evictions.", ["vpa", "result"]);
+        let evictions = metrics.counter(&EVICTIONS);
         for values in [["a", "ok"], ["a", "failed"], ["b", "ok"], ["b", "ok"]] {
             evictions.inc(values);
         }
@@ -194,8 +203,9 @@ mod tests {
     fn gauges_sum_and_label_values_stay_text() {
         let metrics = Metrics::default();
         metrics.gauges(|gauges| {
-            gauges.gauge("pods", "Pods.").add([("name", "a\"\n")], 1).add([("name", "a\"\n")], 2);
-            gauges.gauge("up", "Up.").add([], true);
+            gauges.add(&PODS, ["a\"\n"], 1);
+            gauges.add(&PODS, ["a\"\n"], 2);
+            gauges.add(&UP, [], true);
         });
         assert_eq!(samples(&metrics), [r#"pods{name="a\"\n"} 3.0"#, "up 1.0"]);
     }
