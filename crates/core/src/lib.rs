@@ -15,6 +15,7 @@ pub mod pdb;
 pub mod vpa;
 
 pub mod condition;
+pub mod disruption;
 pub mod duration;
 pub mod leader_worker_set;
 pub mod object;

@@ -3,13 +3,16 @@
 use crate::cli::Cli;
 use serde_json::{Map, Value, json};
 use std::sync::Arc;
+use trimtab_core::disruption::Budget;
 use trimtab_core::nodepool::{
-    Action, Check, Claim, Cluster, NodePool, Objects, Reason, Sample, Samples, Scaling, StorageClass, Volume, threshold,
+    Action, Check, Claim, Cluster, Needs, Node, NodePool, Objects, Pod, Reason, Sample, Samples, Scaling, StorageClass,
+    Volume, threshold,
 };
 use trimtab_core::object::{Key, Kind};
 use trimtab_core::pod::Resource;
 use trimtab_runtime::Query;
-use trimtab_runtime::explain::{self, ExplainFlags, Object};
+use trimtab_runtime::cache::Pool;
+use trimtab_runtime::explain::{self, ExplainFlags, Kept, Object};
 
 type Decision = explain::Decision<Map<String, Value>>;
 
@@ -26,21 +29,8 @@ pub async fn run(cli: &Cli, flags: &ExplainFlags) -> anyhow::Result<()> {
 }
 
 async fn read(cli: &Cli, flags: &ExplainFlags) -> anyhow::Result<Objects> {
-    let (mut objects, mut samples) = (Objects::default(), Samples::default());
-    let mut keep = |object: Object| {
-        match () {
-            () if object.is(&NodePool::KIND) => objects.pools.push(object.decode()?),
-            () if object.is(&Kind::NODE) => objects.nodes.push(object.decode()?),
-            () if object.is(&Kind::POD) => objects.pods.push(object.decode()?),
-            () if object.is(&Kind::POD_DISRUPTION_BUDGET) => objects.budgets.push(object.decode()?),
-            () if object.is(&Claim::KIND) => objects.claims.push(object.decode()?),
-            () if object.is(&Volume::KIND) => objects.volumes.push(object.decode()?),
-            () if object.is(&StorageClass::KIND) => objects.storage_classes.push(object.decode()?),
-            () if object.is(&Sample::NODE_KIND) || object.is(&Sample::POD_KIND) => samples.insert(object.decode()?),
-            () => {}
-        }
-        Ok(())
-    };
+    let mut input = Input::default();
+    let mut keep = |object: Object| input.add(&object);
     let required = [Kind::NODE, Kind::POD, Kind::POD_DISRUPTION_BUDGET, Claim::KIND, Volume::KIND, StorageClass::KIND];
     let mut queries = vec![crate::watch::pools(cli)];
     queries.extend(required.map(Query::all));
@@ -55,10 +45,57 @@ async fn read(cli: &Cli, flags: &ExplainFlags) -> anyhow::Result<Objects> {
         queries.extend(metrics);
         flags.read(&cli.common, &queries, &mut keep).await?;
     }
-    objects.samples = Arc::new(samples);
-    objects.pools.sort_by_key(|pool| pool.metadata.key());
-    objects.claims.sort_by_key(|claim| claim.metadata.key());
-    Ok(objects)
+    Ok(input.into())
+}
+
+#[derive(Default)]
+struct Input {
+    pools: Kept<NodePool>,
+    nodes: Kept<Node>,
+    pods: Kept<Pod>,
+    needs: Pool<Arc<Needs>>,
+    budgets: Kept<Budget>,
+    claims: Kept<Claim>,
+    volumes: Kept<Volume>,
+    storage_classes: Kept<StorageClass>,
+    samples: Samples,
+}
+
+impl Input {
+    fn add(&mut self, object: &Object) -> anyhow::Result<()> {
+        match () {
+            () if object.is(&NodePool::KIND) => self.pools.add(object),
+            () if object.is(&Kind::NODE) => self.nodes.add(object),
+            () if object.is(&Kind::POD) => self.pods.add_slim(object, |pod, pools| {
+                pools.share_meta(&mut pod.metadata);
+                pod.node.iter_mut().for_each(|node| pools.texts.share(node));
+                self.needs.share(&mut pod.needs);
+            }),
+            () if object.is(&Kind::POD_DISRUPTION_BUDGET) => self.budgets.add(object),
+            () if object.is(&Claim::KIND) => self.claims.add(object),
+            () if object.is(&Volume::KIND) => self.volumes.add(object),
+            () if object.is(&StorageClass::KIND) => self.storage_classes.add(object),
+            () if object.is(&Sample::NODE_KIND) || object.is(&Sample::POD_KIND) => {
+                object.decode().map(|sample| self.samples.insert(sample))
+            }
+            () => Ok(()),
+        }
+    }
+}
+
+impl From<Input> for Objects {
+    fn from(input: Input) -> Self {
+        let mut objects = Self::default();
+        objects.pools = input.pools.into_vec();
+        objects.nodes = input.nodes.into_vec();
+        objects.pods = input.pods.into_vec();
+        objects.budgets = input.budgets.into_vec();
+        objects.claims = input.claims.into_vec();
+        objects.volumes = input.volumes.into_vec();
+        objects.storage_classes = input.storage_classes.into_vec();
+        objects.samples = Arc::new(input.samples);
+        objects
+    }
 }
 
 fn of_pool(cluster: &Cluster<'_>, pool: &NodePool) -> Vec<Decision> {

@@ -34,3 +34,10 @@ pub fn main() -> ExitCode {
 fn generated_files_are_fresh() {
     trimtab_generate::Controller::new::<Cli>(metrics::DECLARED).with_crd(trimtab_core::nodepool::crd()).assert_fresh();
 }
+
+/// Property tests draw the same inputs on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(0x7ab), failure_persistence: None, ..Config::default() }
+}

@@ -2,7 +2,8 @@
 
 use crate::cli::Cli;
 use std::sync::Arc;
-use trimtab_core::nodepool::{Budget, Claim, Machine, Node, NodePool, Objects, Pod, Samples, Volume, keys};
+use trimtab_core::disruption::Budget;
+use trimtab_core::nodepool::{Claim, Machine, Node, NodePool, Objects, Pod, Samples, Volume, keys};
 use trimtab_core::object::{Key, Kind, Meta};
 use trimtab_runtime::cache::{Change, Pool, Pools};
 use trimtab_runtime::{App, Cache, Query, Queue};

@@ -3,15 +3,15 @@
 use crate::cli::Cli;
 use crate::watch::KINDS;
 use serde::Serialize;
-use std::collections::BTreeMap;
-use trimtab_core::object::{Key, Kind, Text};
+use std::collections::BTreeSet;
+use trimtab_core::object::Kind;
 use trimtab_core::pdb::{
     self, Action, Budget, Change, Class, Function, NoticeReason, Pdb, Policy, Reason, Snapshot, Source,
     UnhealthyPodEviction, Workload, WorkloadKind,
 };
 use trimtab_core::selector::Selector;
 use trimtab_runtime::Query;
-use trimtab_runtime::explain::{self, ExplainFlags, Object};
+use trimtab_runtime::explain::{self, ExplainFlags, Kept, Object};
 
 type Row = explain::Decision<Option<Details>>;
 
@@ -31,40 +31,37 @@ pub async fn run(cli: &Cli, flags: &ExplainFlags) -> anyhow::Result<()> {
     flags.read(&cli.common, &queries, add).await?;
 
     let (options, now) = (cli.options(), flags.now());
-    let mut rows: Vec<_> = input.policies.values().filter_map(policy_row).collect();
-    for namespace in input.namespaces.values() {
-        let workloads = namespace.workloads.iter().map(|((kind, _), workload)| (*kind, workload));
-        let snapshot = Snapshot::new(workloads, namespace.pdbs.values(), input.policies.values());
+    let policies = input.policies.into_vec();
+    let mut rows: Vec<_> = policies.iter().filter_map(|policy| policy_row(policy)).collect();
+    for namespace in input.workloads.iter().flat_map(Kept::namespaces).collect::<BTreeSet<_>>() {
+        let workloads = KINDS.into_iter().zip(&input.workloads);
+        let workloads = workloads.flat_map(|(kind, kept)| kept.within(namespace).map(move |it| (kind, &**it)));
+        let policies = policies.iter().map(|policy| &**policy).filter(|policy| policy.reaches(namespace, &options));
+        let snapshot = Snapshot::new(workloads, input.pdbs.within(namespace).map(|pdb| &**pdb), policies);
         rows.extend(pdb::plan(&snapshot, &options, now).iter().map(workload_row));
     }
     rows.sort_by(|a, b| (&a.namespace, &a.name, &a.kind).cmp(&(&b.namespace, &b.name, &b.kind)));
     flags.print(rows, table)
 }
 
-/// Of two objects with one identity the later stays, as after `kubectl apply`.
 #[derive(Default)]
 struct Input {
-    policies: BTreeMap<Key, Policy>,
-    namespaces: BTreeMap<Text, Namespace>,
-}
-
-#[derive(Default)]
-struct Namespace {
-    workloads: BTreeMap<(WorkloadKind, Text), Workload>,
-    pdbs: BTreeMap<Text, Pdb>,
+    policies: Kept<Policy>,
+    pdbs: Kept<Pdb>,
+    workloads: [Kept<Workload>; KINDS.len()],
 }
 
 impl Input {
     fn add(&mut self, object: &Object) -> anyhow::Result<()> {
-        let Key { namespace, name } = Key::new(object.namespace(), object.name());
         if object.is(&Policy::KIND) {
-            self.policies.insert(Key { namespace, name }, object.decode()?);
+            self.policies.add(object)
         } else if object.is(&Kind::POD_DISRUPTION_BUDGET) {
-            self.namespaces.entry(namespace).or_default().pdbs.insert(name, object.decode()?);
-        } else if let Some(kind) = KINDS.into_iter().find(|kind| object.is(&kind.kind())) {
-            self.namespaces.entry(namespace).or_default().workloads.insert((kind, name), object.decode()?);
+            self.pdbs.add(object)
+        } else if let Some(index) = KINDS.iter().position(|kind| object.is(&kind.kind())) {
+            self.workloads[index].add_slim(object, |workload, pools| pools.share_meta(&mut workload.metadata))
+        } else {
+            Ok(())
         }
-        Ok(())
     }
 }
 

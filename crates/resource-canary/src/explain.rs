@@ -1,14 +1,14 @@
 //! `explain`: one pass over each canary, on files or on a cluster, with nothing written.
 
 use crate::cli::Cli;
-use crate::view::{View, WORKLOAD_KINDS};
+use crate::view::{ReplicaSet, WORKLOAD_KINDS};
 use crate::watch;
-use serde::de::DeserializeOwned;
-use std::collections::BTreeMap;
-use trimtab_core::canary::{self, Details, Feedback};
-use trimtab_core::object::{Key, Kind, Text};
-use trimtab_runtime::Versioned;
-use trimtab_runtime::explain::{self, ExplainFlags, Object};
+use std::collections::BTreeSet;
+use trimtab_core::canary::{self, Canary, Details, Feedback, Node, Snapshot, Vpa, Workload};
+use trimtab_core::object::{Kind, Meta};
+use trimtab_core::pod::Pod;
+use trimtab_runtime::cache::Pools;
+use trimtab_runtime::explain::{self, ExplainFlags, Kept, Object};
 
 type Row = explain::Decision<Details>;
 
@@ -24,70 +24,70 @@ pub async fn run(cli: &Cli, flags: &ExplainFlags) -> anyhow::Result<()> {
     flags.read(&cli.common, &queries, |object| input.add(&object)).await?;
 
     let (settings, now) = (cli.settings(), flags.now());
-    let nodes = input.namespaces.remove("").unwrap_or_default().nodes;
-    let mut rows = Vec::new();
-    for (_, view) in input.namespaces.into_iter().filter(|(name, _)| namespace.is_none_or(|only| only == &**name)) {
-        let view = View { nodes: nodes.clone(), ..view };
-        let snapshot = view.snapshot();
-        rows.extend(view.canaries.iter().map(|canary| {
-            let decision = canary::decide(canary, &snapshot, &settings, &Feedback::default(), now);
-            Row {
-                kind: canary::KIND.to_string(),
-                namespace: canary.metadata.namespace.clone(),
-                name: canary.metadata.name.clone(),
-                action: decision.action.to_string(),
-                reason: decision.reason.to_string(),
-                message: decision.message,
-                details: decision.details,
-            }
-        }));
-    }
-    rows.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
-    flags.print(rows, table)
+    let row = |(canary, snapshot): (&Canary, Snapshot<'_>)| {
+        let decision = canary::decide(canary, &snapshot, &settings, &Feedback::default(), now);
+        Row {
+            kind: canary::KIND.to_string(),
+            namespace: canary.metadata.namespace.clone(),
+            name: canary.metadata.name.clone(),
+            action: decision.action.to_string(),
+            reason: decision.reason.to_string(),
+            message: decision.message,
+            details: decision.details,
+        }
+    };
+    let namespaces = input.canaries.namespaces().filter(|name| namespace.is_none_or(|only| only == &***name));
+    flags.print(namespaces.flat_map(|name| input.snapshot(name).split().map(row).collect::<Vec<_>>()), table)
 }
 
-/// Of two objects with one identity the later stays, as after `kubectl apply`.
 #[derive(Default)]
 struct Input {
-    namespaces: BTreeMap<Text, View>,
-    /// Where each object is in its list.
-    places: BTreeMap<(String, Key), usize>,
+    canaries: Kept<Canary>,
+    workloads: [Kept<Workload>; WORKLOAD_KINDS.len()],
+    replica_sets: Kept<ReplicaSet>,
+    pods: Kept<Pod>,
+    vpas: Kept<Vpa>,
+    nodes: Kept<Node>,
 }
 
 impl Input {
     fn add(&mut self, object: &Object) -> anyhow::Result<()> {
+        let strip = |metadata: &mut Meta, pools: &mut Pools| {
+            watch::strip(metadata);
+            pools.share_meta(metadata);
+        };
         if object.is(&canary::KIND) {
-            self.put(object, |view| &mut view.canaries, |it| it)
+            self.canaries.add(object)
         } else if object.is(&Kind::REPLICA_SET) {
-            self.put(object, |view| &mut view.replica_sets, |it| it)
+            self.replica_sets.add_slim(object, |set, pools| strip(&mut set.metadata, pools))
         } else if object.is(&Kind::POD) {
-            self.put(object, |view| &mut view.pods, |it| it)
+            self.pods.add_slim(object, |pod, pools| {
+                watch::strip(&mut pod.metadata);
+                pools.share_pod(pod);
+            })
         } else if object.is(&Kind::VERTICAL_POD_AUTOSCALER) {
-            self.put(object, |view| &mut view.vpas, |it| it)
+            self.vpas.add_slim(object, |vpa, pools| strip(&mut vpa.metadata, pools))
         } else if object.is(&Kind::NODE) {
-            self.put(object, |view| &mut view.nodes, |it| it)
-        } else if let Some(kind) = WORKLOAD_KINDS.into_iter().find(|kind| object.is(&kind.kind())) {
-            self.put(object, |view| &mut view.workloads, |it| (kind, it))
+            self.nodes.add(object)
+        } else if let Some(index) = WORKLOAD_KINDS.iter().position(|kind| object.is(&kind.kind())) {
+            self.workloads[index].add_slim(object, |workload, _| workload.shrink())
         } else {
             Ok(())
         }
     }
 
-    fn put<T: DeserializeOwned, E>(
-        &mut self,
-        object: &Object,
-        list: impl FnOnce(&mut View) -> &mut Vec<E>,
-        entry: impl FnOnce(Versioned<T>) -> E,
-    ) -> anyhow::Result<()> {
-        let entry = entry(Versioned { object: object.decode::<T>()?.into(), version: Text::default() });
-        let key = Key::new(object.namespace(), object.name());
-        let list = list(self.namespaces.entry(key.namespace.clone()).or_default());
-        let place = *self.places.entry((object.kind().to_owned(), key)).or_insert(list.len());
-        match list.get_mut(place) {
-            Some(earlier) => *earlier = entry,
-            None => list.push(entry),
-        }
-        Ok(())
+    fn snapshot(&self, namespace: &str) -> Snapshot<'_> {
+        let workloads = WORKLOAD_KINDS.into_iter().zip(&self.workloads);
+        let mut snapshot = Snapshot::default();
+        snapshot.canaries = self.canaries.within(namespace).map(|it| &**it).collect();
+        snapshot.workloads =
+            workloads.flat_map(|(kind, kept)| kept.within(namespace).map(move |it| (kind, &**it))).collect();
+        snapshot.replica_sets = self.replica_sets.within(namespace).map(|set| &set.metadata).collect();
+        snapshot.pods = self.pods.within(namespace).map(|it| &**it).collect();
+        snapshot.vpas = self.vpas.within(namespace).map(|it| &**it).collect();
+        let hosts: BTreeSet<_> = snapshot.pods.iter().filter_map(|pod| pod.spec.node_name.as_deref()).collect();
+        snapshot.nodes = hosts.into_iter().filter_map(|name| self.nodes.get("", name)).collect();
+        snapshot
     }
 }
 

@@ -215,6 +215,7 @@ impl Cluster {
     }
 }
 
-fn strip(meta: &mut Meta) {
+/// For the kinds whose labels and annotations no rule reads.
+pub fn strip(meta: &mut Meta) {
     (meta.labels, meta.annotations) = Default::default();
 }

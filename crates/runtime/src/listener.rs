@@ -150,6 +150,7 @@ async fn accept(listener: &TcpListener) -> TcpStream {
 mod tests {
     use super::*;
     use axum::routing::post;
+    use proptest::prelude::*;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     async fn start(limits: Limits) -> SocketAddr {
@@ -193,5 +194,21 @@ mod tests {
         let addr = start(Limits { connections: 1, header_time: Duration::from_secs(600), ..Limits::default() }).await;
         let _first = TcpStream::connect(addr).await.unwrap();
         assert_eq!(reply_to(addr, &request(1, "1")).await, "");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn an_address_that_is_read_has_the_port_that_was_written(
+            text in "(localhost|127.0.0.1|\\[::1\\]|\\PC)?:{0,2}[0-9]{0,6}",
+        ) {
+            let port = match text.parse() {
+                Ok(ListenAddr::Port(port)) => port,
+                Ok(ListenAddr::Exact(addr)) => addr.port(),
+                Ok(ListenAddr::Off) | Err(_) => return Ok(()),
+            };
+            prop_assert_eq!(text.rsplit(':').next().unwrap().parse(), Ok(port));
+        }
     }
 }

@@ -4,10 +4,11 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
+use trimtab_core::disruption::Budget;
 use trimtab_core::leader_worker_set::Member;
 use trimtab_core::object::{Key, Kind, Labels, Meta, Owner, Text};
 use trimtab_core::pod::Pod;
-use trimtab_core::vpa::{self, AdmissionLease, Budget, LimitRange, Settings, Target, Vpa, WELL_KNOWN, Workload};
+use trimtab_core::vpa::{self, AdmissionLease, LimitRange, Settings, Target, Vpa, WELL_KNOWN, Workload};
 use trimtab_runtime::cache::{Change, Pools};
 use trimtab_runtime::{App, Cache, Query, Queue, lock};
 
@@ -126,7 +127,7 @@ impl Caches {
     /// Only pods that the budget covered can have been waiting for it.
     fn on_budget(&self, change: &Change<Budget>) {
         let Some(old) = &change.old else { return };
-        for pod in self.pods.list(&*change.key.namespace).iter().filter(|pod| old.selects(pod)) {
+        for pod in self.pods.list(&*change.key.namespace).iter().filter(|pod| old.selects(&pod.metadata)) {
             self.wake_owners(&pod.metadata);
         }
     }

@@ -27,6 +27,7 @@ mod result;
 mod rollback;
 mod run;
 mod snapshot;
+mod split;
 #[cfg(test)]
 mod tests;
 mod vpa;

@@ -195,6 +195,7 @@ fn date_or_time(text: &str) -> Option<Timestamp> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     fn parsed(setting: Setting, text: &str) -> Option<String> {
         setting.parse(text, &SpanDefaults::default()).ok().map(|value| format!("{value:?}"))
@@ -232,6 +233,23 @@ mod tests {
             (ScaleChildren, "yes"),
         ] {
             assert_eq!(parsed(setting, text), None, "{setting}: {text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn any_text_gives_a_value_in_range_or_a_reason(
+            setting in prop::sample::select(Setting::ALL),
+            text in "(-?[0-9]{1,3}|[0-9]{19}|2026-03-09|9999-12-31|[T Z%:hms.+]|true|23:59|\\PC){0,4}",
+        ) {
+            match setting.parse(&text, &SpanDefaults::default()) {
+                Ok(Value::Replicas(IntOrString::Int(count))) => prop_assert!(count >= 0),
+                Ok(Value::Duration(duration)) => prop_assert!(!duration.is_negative()),
+                Ok(_) => {}
+                Err(why) => prop_assert!(!why.is_empty()),
+            }
         }
     }
 }

@@ -13,7 +13,7 @@ mod tests;
 
 pub use api::*;
 pub use lifecycle::{Call, Drain, Inventory, Ledger, NodeChore, Notice, Vm, VmState, launch_token};
-pub use objects::{Budget, Claim, Needs, Node, Pod, ResourceList, Sample, StorageClass, Taint, TaintEffect, Volume};
+pub use objects::{Claim, Needs, Node, Pod, ResourceList, Sample, StorageClass, Taint, TaintEffect, Volume};
 pub use rules::{
     Action, Autoresize, Averages, Blocker, Check, ClaimDecision, Cluster, Decision, DiskDecision, InvalidAnnotation,
     InvalidSchedule, Method, Objects, Reading, Reason, Samples, Settings, Stuck, threshold,

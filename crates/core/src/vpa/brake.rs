@@ -99,5 +99,13 @@ mod tests {
             prop_assert_eq!(round(number + 1).wait(first), (round(number).wait(first) * 2).min(LONGEST_WAIT));
             prop_assert_eq!(Round::parse(&round(number).to_string()), Some(round(number)));
         }
+
+        #[test]
+        fn any_round_that_is_read_can_be_followed(
+            text in "([0-9]{1,2}|18446744073709551615|\\PC)@(2026-03-09|9999-12-30|-009999-01-03|\\PC)T00:00:[0-9]{2}Z?",
+        ) {
+            let next = Round::begun_by_eviction(Round::parse(&text), FIRST, Timestamp::UNIX_EPOCH);
+            prop_assert!(next.is_none_or(|next| next.number > 0));
+        }
     }
 }

@@ -63,7 +63,6 @@ mod workload;
 pub use admission::{Admission, AdmissionLease};
 pub use autoscaler::{Mode, Target, Vpa};
 pub use brake::Round;
-pub use budget::Budget;
 pub use decision::{Action, Decision, Reason, Refusal};
 pub use history::{History, Outcome};
 pub use limit_range::LimitRange;

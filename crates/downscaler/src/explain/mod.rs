@@ -62,9 +62,9 @@ pub async fn run(common: &CommonFlags, options: &Options, config: &Config) -> an
     let may_be_included =
         |workload: &&Workload| config.includes_kind(&workload.kind.kind) || workload.kind.kind == Kind::JOB;
     let explain = |workload| explain(Snapshot::new(config, &inventory, workload), workload, now, options.week);
-    let mut decisions: Vec<_> = inventory.workloads().filter(may_be_included).filter_map(explain).collect();
-    decisions.sort_by(|a, b| (&a.namespace, &a.kind, &a.name).cmp(&(&b.namespace, &b.kind, &b.name)));
-    flags.print(decisions, |decisions| decisions.iter().map(render).collect())?;
+    let mut workloads: Vec<_> = inventory.workloads().filter(may_be_included).collect();
+    workloads.sort_by_key(|workload| (&workload.meta.namespace, &workload.kind.kind.name, &workload.meta.name));
+    flags.print(workloads.into_iter().filter_map(explain), |decisions| decisions.iter().map(render).collect())?;
     ensure!(listing.failures == 0, "{} objects could not be read", listing.failures);
     Ok(())
 }

@@ -229,3 +229,31 @@ impl From<Machine> for Vm {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::provider::damage::{cut, garbled, whole};
+    use proptest::prelude::*;
+
+    const PAGE: &str = r#"{"machines":[{"name":"m","providerID":"vm://m","state":"running","tags":{"a":"b"},
+        "dataDisk":{"id":"d","sizeGiB":50,"modifying":true}}],"nextPageToken":"2"}"#;
+
+    fn vms(body: impl AsRef<[u8]>) -> Result<Vec<Vm>> {
+        Ok(whole(body).json::<Page>()?.machines.into_iter().flatten().map(Vm::from).collect())
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn a_cut_reply_is_a_passing_fault(body in cut(PAGE)) {
+            prop_assert_eq!(vms(body).err().map(|error| error.kind), Some(ErrorKind::Transient));
+        }
+
+        #[test]
+        fn a_garbled_reply_is_refused_or_keeps_its_machine(body in prop_oneof![1 => Just(PAGE.into()), 20 => garbled(PAGE)]) {
+            prop_assert!(vms(&body).map_or(body != PAGE.as_bytes(), |vms| vms.len() == 1));
+        }
+    }
+}

@@ -5,6 +5,8 @@
 
 mod aws;
 mod cluster_api;
+#[cfg(test)]
+mod damage;
 mod error;
 mod guarded;
 mod http;

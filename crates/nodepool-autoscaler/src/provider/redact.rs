@@ -49,6 +49,7 @@ pub fn redact<'a>(message: &str, secrets: impl IntoIterator<Item = &'a str>) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     const SCRIPT: &str = "#!/bin/sh\npw=hunter2\nkubeadm join --token abcdef.0123456789abcdef\ndone\n";
 
@@ -72,5 +73,15 @@ mod tests {
     fn a_long_message_is_cut_without_baring_a_secret() {
         let shown = redact(&format!("{}\n{SCRIPT}", "é".repeat(MAX_CHARS - 4)), [SCRIPT]);
         assert!(shown.ends_with("é [redacted]…"), "{shown}");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn no_quoted_secret_is_shown(before in "\\PC{0,20}", secret in "[0-9é]{6,30}", after in "(?s).{0,20}") {
+            let shown = redact(&format!("{before}{secret}{after}"), [&*secret]);
+            prop_assert!(!shown.contains(&secret) && !shown.contains(char::is_control), "{}", shown);
+        }
     }
 }

@@ -69,7 +69,7 @@ fn digest(key: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{collection::btree_map, prelude::*, test_runner::RngSeed};
+    use proptest::{collection::btree_map, prelude::*};
 
     use super::*;
 
@@ -78,7 +78,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded(64))]
 
         #[test]
         fn a_change_leaves_no_trace_of_the_old_tags_and_keeps_other_peoples(

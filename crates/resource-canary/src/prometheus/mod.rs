@@ -120,13 +120,13 @@ impl Endpoint<'_> {
             }
             body.extend(chunk);
         }
-        match serde_json::from_slice(&body) {
-            Ok(Answer { status, data }) if status == "success" => {
-                Ok(data.result.into_iter().map(Sample::from).collect())
-            }
-            _ => Err("the answer is not the result of a Prometheus query".to_owned()),
-        }
+        samples(&body).ok_or_else(|| "the answer is not the result of a Prometheus query".to_owned())
     }
+}
+
+fn samples(body: &[u8]) -> Option<Vec<Sample>> {
+    let Answer { status, data } = serde_json::from_slice(body).ok()?;
+    (status == "success").then(|| data.result.into_iter().map(Sample::from).collect())
 }
 
 fn builder() -> ClientBuilder {

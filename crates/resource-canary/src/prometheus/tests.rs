@@ -5,6 +5,8 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::post;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use serde_json::json;
 use std::sync::Arc;
 use tokio::net::TcpListener;
@@ -105,4 +107,19 @@ async fn the_ca_file_is_trusted_for_the_controllers_own_url_alone() {
     assert_eq!(echo(&client, &url, true, Some("shop")).await.pod, "; ; shop");
     let untrusted = client.endpoint(Some(&url), false, None).unwrap().evaluate("up").await.unwrap_err();
     assert!(untrusted.contains("certificate"), "{untrusted}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0x7ab), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_figure_that_is_no_number_is_unknown_and_a_cut_answer_is_none(
+        figure in "-?[0-9.]{0,5}(e[0-9]{1,4})?|NaN|\\+Inf|\\PC{1,3}",
+        cut in any::<prop::sample::Index>(),
+    ) {
+        let body = json!({"status": "success", "data": {"result": [{"metric": {}, "value": [1, figure]}]}}).to_string();
+        let value = samples(body.as_bytes()).unwrap()[0].value;
+        prop_assert!(value.is_nan() || figure.parse() == Ok(value));
+        prop_assert!(samples(&body.as_bytes()[..cut.index(body.len())]).is_none());
+    }
 }

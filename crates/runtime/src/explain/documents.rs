@@ -1,29 +1,29 @@
-//! Splits a stream of YAML or JSON into objects, without ever holding a whole list.
+//! Parses a stream of YAML or JSON documents, on a thread of its own.
 
-use anyhow::anyhow;
-use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use super::limits::{Exceeded, MAX_DEPTH};
+use super::lists::Split;
+use super::text::{self, JsonPart};
+use anyhow::{Context, anyhow};
+use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer};
-use serde_json::{Map, Value};
+use serde_json::Value;
+use serde_saphyr::Error as YamlError;
+use serde_saphyr::budget::BudgetBreach;
 use std::cell::OnceCell;
-use std::fmt;
-use std::io::{BufReader, Cursor, Read};
+use std::io::{BufReader, ErrorKind, Read};
 use std::sync::mpsc::{SyncSender, sync_channel};
 
-/// The same depth at which `serde_json` stops.
-const MAX_DEPTH: usize = 128;
-/// What the parsers need for that depth in a debug build, with room to spare.
+/// What the parsers need for [`MAX_DEPTH`] in a debug build, with room to spare.
 const STACK_BYTES: usize = 64 << 20;
-/// How much is looked at to tell JSON from YAML.
-const SAMPLE_BYTES: u64 = 64 << 10;
 
 thread_local! {
     /// Where the parser's thread sends objects. Multi-document readers take a type and no seed, so it cannot be passed.
     static OBJECTS: OnceCell<SyncSender<Value>> = const { OnceCell::new() };
 }
 
-/// Passes each object of `input` to `visit`; lists are taken apart. Text is UTF-8, or UTF-16 with a byte order mark.
+/// Passes each object of `input` to `visit`; lists are taken apart.
 pub fn read(input: impl Read + Send, visit: impl FnMut(Value) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    let (sender, objects) = sync_channel(16);
+    let (sender, objects) = sync_channel(4);
     std::thread::scope(|scope| {
         let parser = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
             OBJECTS.with(|slot| slot.set(sender).ok());
@@ -35,17 +35,24 @@ pub fn read(input: impl Read + Send, visit: impl FnMut(Value) -> anyhow::Result<
 }
 
 fn parse(input: impl Read) -> anyhow::Result<()> {
-    let mut text = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
-    let mut sample = Vec::new();
-    text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
-    let json = is_json(&sample);
-    let mut text = BufReader::new(Cursor::new(sample).chain(text));
-    if json {
-        return Ok(serde_json::Deserializer::from_reader(text)
-            .into_iter()
-            .try_for_each(|document| document.map(|Document| ()))?);
+    let (mut text, is_json) = text::decode(input)?;
+    if !is_json {
+        return parse_yaml(&mut text);
     }
-    // A dump of a cluster is far past the default sizes. Depth and alias expansion stay bounded.
+    let mut json = JsonPart::of(text);
+    parse_json(&mut json)?;
+    json.rest()?.map_or(Ok(()), |mut rest| parse_yaml(&mut rest))
+}
+
+fn parse_json(text: &mut dyn Read) -> anyhow::Result<()> {
+    let mut documents = serde_json::Deserializer::from_reader(BufReader::new(text)).into_iter();
+    documents.try_for_each(|document| document.map(|Document| ())).map_err(|error| {
+        if is_too_deep(&error) { anyhow!("{} at line {}", Exceeded::Depth, error.line()) } else { error.into() }
+    })
+}
+
+fn parse_yaml(mut text: &mut dyn Read) -> anyhow::Result<()> {
+    // A dump of a cluster is far past the default sizes. What anchors hold and aliases repeat stays bounded.
     let budget = serde_saphyr::budget! {
         max_reader_input_bytes: None,
         max_depth: MAX_DEPTH,
@@ -53,125 +60,57 @@ fn parse(input: impl Read) -> anyhow::Result<()> {
         max_events: usize::MAX,
         max_nodes: usize::MAX,
         max_total_scalar_bytes: usize::MAX,
+        max_aliases: usize::MAX,
         enforce_alias_anchor_ratio: false,
     };
-    // As kubectl reads them. Charts often repeat a label.
+    // As kubectl reads them. A commit hash such as 1234e567 overflows a float, and must not fail a whole dump.
     let options = serde_saphyr::options! {
         budget: budget,
-        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough,
+        merge_keys: serde_saphyr::MergeKeyPolicy::AsOrdinary,
         legacy_octal_numbers: true,
+        ignore_binary_tag_for_string: true,
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
     };
-    Ok(serde_saphyr::read_with_options(&mut text, options).try_for_each(|document| document.map(|Document| ()))?)
+    let mut documents = serde_saphyr::read_with_options(&mut text, options);
+    documents.try_for_each(|document| document.map(|Document| ())).map_err(|error| describe(&error))
 }
 
-/// YAML can start with a brace too, and JSON documents can be joined by `---`.
-fn is_json(sample: &[u8]) -> bool {
-    let mut values = serde_json::Deserializer::from_slice(sample).into_iter::<IgnoredAny>();
-    matches!(sample.trim_ascii_start().first(), Some(b'{' | b'['))
-        && values.find_map(Result::err).is_none_or(|error| error.is_eof())
+fn describe(error: &YamlError) -> anyhow::Error {
+    let exceeded = match error.without_snippet() {
+        YamlError::AliasError { error, .. } => return describe(error),
+        YamlError::IOError { cause } if cause.kind() == ErrorKind::InvalidData => {
+            return anyhow!("it is neither UTF-8 nor UTF-16 text; save it as one of those");
+        }
+        YamlError::IOError { cause } => return anyhow!("{cause}"),
+        YamlError::Budget { breach: BudgetBreach::Depth { .. }, .. } => Exceeded::Depth,
+        YamlError::Budget { .. } | YamlError::AliasReplayLimitExceeded { .. } => Exceeded::Aliases,
+        error if is_too_deep(error) => Exceeded::Depth,
+        _ => return anyhow!("{error}"),
+    };
+    anyhow!("{exceeded} at line {}", error.location().map_or(1, |at| at.line()))
 }
 
-fn emit<E: de::Error>(object: Value) -> Result<(), E> {
-    let sent = OBJECTS.with(|slot| slot.get().is_some_and(|objects| objects.send(object).is_ok()));
-    if sent { Ok(()) } else { Err(E::custom("reading was stopped")) }
+/// Neither parser has a code for this.
+fn is_too_deep(error: &dyn std::error::Error) -> bool {
+    error.to_string().starts_with("recursion limit")
 }
 
-/// Deserializing one emits the objects in it.
+/// Deserializing one sends the objects in it.
 struct Document;
 
 impl<'de> Deserialize<'de> for Document {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self)
+        let mut send = |object| OBJECTS.with(|slot| slot.get()?.send(object).ok()).context("reading was stopped");
+        Split(&mut send).deserialize(deserializer).map(|()| Self)
     }
-}
-
-impl<'de> Visitor<'de> for Document {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a Kubernetes object or a list of them")
-    }
-
-    fn visit_unit<E>(self) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut documents: A) -> Result<Self, A::Error> {
-        while let Some(Self) = documents.next_element()? {}
-        Ok(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self, A::Error> {
-        let (mut fields, mut untyped) = (Map::new(), None);
-        while let Some(name) = entries.next_key::<String>()? {
-            if name == "items" {
-                untyped = Some(entries.next_value_seed(Items { list: &fields })?);
-            } else {
-                fields.insert(name, entries.next_value()?);
-            }
-        }
-        match untyped {
-            Some(items) => items.into_iter().try_for_each(|item| emit(typed(item, &fields)))?,
-            None if fields.is_empty() || fields.get("kind").is_some_and(|kind| kind == "List") => {}
-            None => emit(fields.into())?,
-        }
-        Ok(self)
-    }
-}
-
-/// The `items` of a list. Yields those whose type is not known yet, because the list's own `kind` comes later.
-struct Items<'a> {
-    list: &'a Map<String, Value>,
-}
-
-impl<'de> de::DeserializeSeed<'de> for Items<'_> {
-    type Value = Vec<Value>;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Vec<Value>, D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Items<'_> {
-    type Value = Vec<Value>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a list of Kubernetes objects")
-    }
-
-    fn visit_unit<E>(self) -> Result<Vec<Value>, E> {
-        Ok(Vec::new())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Vec<Value>, A::Error> {
-        let mut untyped = Vec::new();
-        while let Some(item) = items.next_element::<Option<Map<String, Value>>>()? {
-            let Some(item) = item.map(|item| typed(item.into(), self.list)) else { continue };
-            if item.get("items").is_some() {
-                Document::deserialize(item).map_err(de::Error::custom)?;
-            } else if item.get("kind").is_some() && item.get("apiVersion").is_some() {
-                emit(item)?;
-            } else {
-                untyped.push(item);
-            }
-        }
-        Ok(untyped)
-    }
-}
-
-/// The items of a typed list, such as a `DeploymentList`, take their type from it.
-fn typed(mut item: Value, list: &Map<String, Value>) -> Value {
-    let kind = list.get("kind").and_then(|kind| kind.as_str()?.strip_suffix("List")).filter(|kind| !kind.is_empty());
-    if let (Some(item), Some(kind), Some(api_version)) = (item.as_object_mut(), kind, list.get("apiVersion")) {
-        item.entry("kind").or_insert_with(|| kind.into());
-        item.entry("apiVersion").or_insert_with(|| api_version.clone());
-    }
-    item
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
+    use serde_json::json;
 
     const YAML: &str =
         "apiVersion: v1\nkind: Pod\nmetadata:\n  name: a\n---\napiVersion: v1\nkind: Pod\nmetadata:\n  name: b\n";
@@ -190,12 +129,19 @@ mod tests {
         let expected = objects(YAML).unwrap();
         assert_eq!(expected.len(), 2);
         let [a, b] = [&expected[0], &expected[1]];
-        let utf16 = |order: fn(u16) -> [u8; 2]| format!("\u{feff}{YAML}").encode_utf16().flat_map(order).collect();
-        let forms: [(&str, Vec<u8>); 14] = [
+        let utf16 = |order: fn(u16) -> [u8; 2]| -> Vec<u8> {
+            format!("\u{feff}{YAML}").encode_utf16().flat_map(order).collect()
+        };
+        let forms: [(&str, Vec<u8>); 19] = [
             ("CRLF", YAML.replace('\n', "\r\n").into()),
             ("BOM", format!("\u{feff}{YAML}").into()),
             ("UTF-16LE", utf16(u16::to_le_bytes)),
             ("UTF-16BE", utf16(u16::to_be_bytes)),
+            ("UTF-16 without a mark", utf16(u16::to_le_bytes)[2..].into()),
+            ("files with a BOM, joined", format!("\u{feff}{}", YAML.replace("---\n", "---\n\u{feff}")).into()),
+            ("long JSON, then YAML", format!("{a}{}\n{}", " ".repeat(70_000), &YAML[YAML.find("---").unwrap()..]).into()),
+            ("appended Lists", format!("items: [{a}]\nkind: List\nitems: [{b}]\nkind: List\n").into()),
+            ("empty List", format!("kind: List\n---\n{YAML}").into()),
             ("empty documents", format!("---\n# Source: chart\n---\n{{}}\n---\n{YAML}---\n").into()),
             ("repeated key", YAML.replace("name: b", "name: x\n  name: b").into()),
             ("anchors", "kind: List\nitems:\n- &a {apiVersion: v1, kind: Pod, metadata: {name: a}}\n- <<: *a\n  metadata: {name: b}\n".into()),
@@ -219,13 +165,74 @@ mod tests {
     }
 
     #[test]
-    fn deep_nesting_and_alias_bombs_are_refused() {
-        let nested = |depth| format!("a: {}{}", "[".repeat(depth), "]".repeat(depth));
-        assert!(objects(nested(100)).is_ok());
-        assert!(objects(nested(200)).unwrap_err().to_string().to_lowercase().contains("depth"));
+    fn a_missing_separator_is_refused() {
+        let error = objects(YAML.replace("---\n", "")).unwrap_err().to_string();
+        assert!(error.contains("two kinds") && error.contains("line"), "{error}");
+    }
+
+    #[test]
+    fn own_keys_outrank_merged_ones_and_earlier_maps_later_ones() {
+        let merged = objects("{a: 1, <<: [{a: 2, b: 2, kind: A}, {b: 3, c: 3}], kind: B}").unwrap();
+        assert_eq!(merged, [json!({"a": 1, "b": 2, "c": 3, "kind": "B"})]);
+    }
+
+    #[test]
+    fn another_encoding_is_refused_as_such() {
+        assert!(objects(b"# caf\xe9\na: b").unwrap_err().to_string().contains("neither UTF-8 nor UTF-16"));
+    }
+
+    #[test]
+    fn only_a_list_is_taken_apart() {
+        for widget in ["kind: Widget\nitems: [a, {b: c}]", "items: [a, {b: c}]\nkind: Widget"] {
+            let kinds: Vec<_> = objects(widget).unwrap().iter().map(|object| object["kind"].clone()).collect();
+            assert_eq!(kinds, ["Widget"]);
+        }
+    }
+
+    #[test]
+    fn odd_scalars_and_keys_are_text() {
+        let input = "{80: a, y: b, commit: 1234e567, match: =, at: 08:00, day: 2026-03-09, blob: !!binary /w==}";
+        let expected = json!({"80": "a", "y": "b", "commit": ".inf", "match": "=", "at": "08:00", "day": "2026-03-09", "blob": "/w=="});
+        assert_eq!(objects(input).unwrap(), [expected]);
+    }
+
+    #[test]
+    fn a_typed_list_may_outgrow_an_object_before_its_kind_comes() {
+        let item = json!({"data": "x".repeat(1 << 20)});
+        let list = json!({"apiVersion": "v1", "items": vec![item; 17], "kind": "SecretList"});
+        let items = objects(list.to_string()).unwrap();
+        assert!(items.len() == 17 && items.iter().all(|item| item["kind"] == "Secret"));
+    }
+
+    #[test]
+    fn input_past_a_limit_is_refused_with_its_name() {
+        let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+        assert!(objects(nested(120)).is_ok() && objects(format!("a: {}", nested(120))).is_ok());
         let levels = (1..12).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)));
-        let error =
-            objects(format!("a0: &a0 [x]\n{}", levels.collect::<String>())).unwrap_err().to_string().to_lowercase();
-        assert!(error.contains("alias") || error.contains("anchor"), "{error}");
+        let long_aliases = format!("a: &a {}\nb: [{}]\n---\n", "x".repeat(5000), "*a,".repeat(500));
+        for (input, limit) in [
+            (nested(200), Exceeded::Depth),
+            (format!("a: {}", nested(200)), Exceeded::Depth),
+            (format!("a: {}", nested(2000)), Exceeded::Depth),
+            (format!("a0: &a0 {}\n{}", "x".repeat(500), levels.collect::<String>()), Exceeded::Aliases),
+            (long_aliases.repeat(10), Exceeded::Aliases),
+            (format!("a: &a {{k: {}}}\nb: {{<<: [{}]}}", "x".repeat(50_000), "*a,".repeat(500)), Exceeded::Aliases),
+            (json!({"a": vec![0; 250_000]}).to_string(), Exceeded::ObjectValues),
+            (format!("{{\"a\": \"{}", "x".repeat(17 << 20)), Exceeded::ObjectBytes),
+        ] {
+            let error = objects(&input).unwrap_err().to_string();
+            assert!(error.contains(&limit.to_string()), "{limit:?}: {error}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn no_input_crashes_the_parser(
+            input in r#"(items|kind|List|&a|\*a|<<|---|!!|[-:?,#"'|>{}\[\]]|: |\n|\r| |1|\x00|\u{feff}|é){0,30}"#,
+        ) {
+            prop_assert!(!objects(input).is_err_and(|error| error.to_string().contains("crashed")));
+        }
     }
 }

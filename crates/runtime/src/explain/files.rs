@@ -1,84 +1,94 @@
 //! Finds and opens the files that `-f` names.
 
+use super::limits::{Exceeded, MAX_INPUT_BYTES};
 use super::{Object, documents};
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
+use serde_json::Value;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-const MAX_BYTES: u64 = 2 << 30;
-const TOO_LARGE: &str = "the input is larger than the limit of 2 GiB";
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
-type Visit<'a> = &'a mut dyn FnMut(Object) -> anyhow::Result<()>;
-
-pub fn read(paths: &[PathBuf], visit: Visit<'_>) -> anyhow::Result<()> {
-    let mut reader = Reader { bytes_left: MAX_BYTES, visit };
+pub fn read(paths: &[PathBuf], visit: &mut dyn FnMut(Object) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    let mut sources = Vec::new();
     for path in paths {
         if path.as_os_str() == "-" {
-            reader.stream(io::stdin(), Origin::Named).context("standard input")?;
+            sources.push(Source::StandardInput);
         } else if path.is_dir() {
-            reader.folder(path)?;
+            find(path, &mut sources)?;
         } else {
-            reader.file(path, Origin::Named)?;
+            sources.push(Source::Named(path.clone()));
+        }
+    }
+    let mut known_bytes = 0;
+    for path in sources.iter().filter_map(Source::path) {
+        known_bytes += fs::metadata(path).with_context(|| path.display().to_string())?.len();
+        ensure!(known_bytes <= MAX_INPUT_BYTES, "{}: {}", path.display(), Exceeded::Input);
+    }
+    // The length of a pipe shows only as it is read.
+    let mut bytes_left = MAX_INPUT_BYTES;
+    for source in sources {
+        let name = || source.path().map_or_else(|| "standard input".to_owned(), |path| path.display().to_string());
+        source.read(&mut bytes_left, visit).with_context(name)?;
+    }
+    Ok(())
+}
+
+enum Source {
+    StandardInput,
+    Named(PathBuf),
+    /// In a folder, which may also hold YAML that is no manifest, such as a chart's values.
+    Found(PathBuf),
+}
+
+impl Source {
+    fn path(&self) -> Option<&Path> {
+        match self {
+            Self::StandardInput => None,
+            Self::Named(path) | Self::Found(path) => Some(path),
+        }
+    }
+
+    fn read(&self, bytes_left: &mut u64, visit: &mut dyn FnMut(Object) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        let input: Box<dyn Read + Send> = match self.path() {
+            Some(path) => Box::new(File::open(path)?),
+            None => Box::new(io::stdin()),
+        };
+        let (mut input, mut number) = (input.take(*bytes_left + 1), 0);
+        let result = documents::read(&mut input, |value| {
+            number += 1;
+            if matches!(self, Self::Found(_)) && !resembles_a_manifest(&value) {
+                return Ok(());
+            }
+            visit(Object::written(value).with_context(|| format!("object {number}"))?)
+        });
+        *bytes_left = input.limit().checked_sub(1).ok_or(Exceeded::Input)?;
+        result
+    }
+}
+
+fn find(folder: &Path, sources: &mut Vec<Source>) -> anyhow::Result<()> {
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let mut entries = entries.with_context(|| folder.display().to_string())?;
+    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    entries.sort_by_key(fs::DirEntry::file_name);
+    for entry in entries {
+        let path = entry.path();
+        // A link to a folder is not followed, as it could lead in a circle.
+        if entry.file_type()?.is_dir() {
+            find(&path, sources)?;
+        } else if path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
+        {
+            sources.push(Source::Found(path));
         }
     }
     Ok(())
 }
 
-/// A folder may hold YAML that is no manifest, such as a chart's values. A file that was named is meant as one.
-#[derive(Clone, Copy, PartialEq)]
-enum Origin {
-    Named,
-    Found,
-}
-
-struct Reader<'a> {
-    bytes_left: u64,
-    visit: Visit<'a>,
-}
-
-impl Reader<'_> {
-    fn folder(&mut self, folder: &Path) -> anyhow::Result<()> {
-        let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-        let mut entries = entries.with_context(|| folder.display().to_string())?;
-        entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-        entries.sort_by_key(fs::DirEntry::file_name);
-        for entry in entries {
-            let path = entry.path();
-            // A link to a folder is not followed, as it could lead in a circle.
-            if entry.file_type()?.is_dir() {
-                self.folder(&path)?;
-            } else if path
-                .extension()
-                .is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
-            {
-                self.file(&path, Origin::Found)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn file(&mut self, path: &Path, origin: Origin) -> anyhow::Result<()> {
-        let mut read = || {
-            let file = File::open(path)?;
-            if file.metadata()?.len() > self.bytes_left {
-                bail!(TOO_LARGE);
-            }
-            self.stream(file, origin)
-        };
-        read().with_context(|| path.display().to_string())
-    }
-
-    fn stream(&mut self, input: impl Read + Send, origin: Origin) -> anyhow::Result<()> {
-        let mut input = input.take(self.bytes_left + 1);
-        let result = documents::read(&mut input, |value| {
-            let is_manifest = origin == Origin::Named || value.get("kind").or(value.get("metadata")).is_some();
-            if is_manifest { (self.visit)(Object::written(value)?) } else { Ok(()) }
-        });
-        self.bytes_left = input.limit().checked_sub(1).context(TOO_LARGE)?;
-        result
-    }
+/// One of the three may be missing by mistake, which is then reported.
+fn resembles_a_manifest(value: &Value) -> bool {
+    ["apiVersion", "kind", "metadata"].iter().filter(|field| value.get(field).is_some()).count() >= 2
 }
 
 #[cfg(test)]
@@ -106,16 +116,18 @@ mod tests {
             .unwrap();
         }
         fs::write(folder.path().join("values.yaml"), "replicas: 3").unwrap();
+        fs::write(folder.path().join("other.yaml"), "[a, 1]\n---\nkind: Kustomization\n---\nitems: 3").unwrap();
         assert_eq!(names(folder.path()).unwrap(), ["z", "b"]);
-        assert!(
-            names(&folder.path().join("values.yaml")).unwrap_err().ends_with("values.yaml: the object has no kind")
-        );
+        let error = names(&folder.path().join("values.yaml")).unwrap_err();
+        assert!(error.ends_with("values.yaml: object 1: it has no kind, only replicas"), "{error}");
     }
 
     #[test]
-    fn a_file_past_the_limit_is_refused_unread() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        file.as_file().set_len(MAX_BYTES + 1).unwrap();
-        assert!(names(file.path()).unwrap_err().ends_with(TOO_LARGE));
+    fn files_past_the_limit_are_refused_unread() {
+        let folder = tempfile::tempdir().unwrap();
+        for name in ["a.yaml", "b.yaml"] {
+            File::create(folder.path().join(name)).unwrap().set_len(MAX_INPUT_BYTES / 2 + 1).unwrap();
+        }
+        assert!(names(folder.path()).unwrap_err().ends_with(&Exceeded::Input.to_string()));
     }
 }

@@ -1,10 +1,18 @@
 //! Input and output of `explain`, which answers "what would you do, and why?" and never writes.
 
+mod deferred;
 mod documents;
 mod files;
+mod kept;
+mod limits;
+mod lists;
 mod object;
 mod output;
+mod text;
+mod value;
 
+pub use deferred::Deferred;
+pub use kept::Kept;
 pub use object::Object;
 pub use output::{Decision, print, printable, table};
 
@@ -55,7 +63,7 @@ impl ExplainFlags {
     }
 
     /// Whether decisions in this namespace were asked for. Those on cluster-wide objects always are.
-    pub fn shows(&self, namespace: &str) -> bool {
+    fn shows(&self, namespace: &str) -> bool {
         namespace.is_empty() || self.only_namespace.as_deref().is_none_or(|only| only == namespace)
     }
 
@@ -76,24 +84,27 @@ impl ExplainFlags {
         files::read(&self.files, &mut |mut object| {
             let namespaced = !cluster_wide.iter().any(|kind| object.is(kind));
             object.place(namespaced.then(|| self.only_namespace.as_deref().unwrap_or("default")));
+            if let Some(Query { kind, .. }) = queries.iter().find(|query| object.is_mistaken_for(&query.kind)) {
+                tracing::warn!("{object} is passed over; write apiVersion: {} and kind: {kind}", kind.api_version);
+            }
             visit(object)
         })
     }
 
-    /// Prints the decisions that `-n` selects: as JSON, or as the text that `render` makes of them.
+    /// Prints the decisions that `-n` selects as they come: as JSON, or as the text that `render` makes of each page.
     pub fn print<D: serde::Serialize>(
         &self,
-        mut decisions: Vec<Decision<D>>,
-        render: impl FnOnce(&[Decision<D>]) -> String,
+        decisions: impl IntoIterator<Item = Decision<D>>,
+        render: impl Fn(&[Decision<D>]) -> String,
     ) -> anyhow::Result<()> {
-        decisions.retain(|decision| self.shows(&decision.namespace));
+        let mut decisions = decisions.into_iter().filter(|decision| self.shows(&decision.namespace)).peekable();
         match self.output {
-            Format::Json => output::print_json(&decisions),
-            Format::Table if decisions.is_empty() => {
+            Format::Json => output::print_json(decisions),
+            Format::Table if decisions.peek().is_none() => {
                 eprintln!("Nothing to decide: no object is of a kind that this controller acts on.");
                 Ok(())
             }
-            Format::Table => print(&render(&decisions)),
+            Format::Table => output::print_pages(decisions, render),
         }
     }
 }

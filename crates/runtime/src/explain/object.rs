@@ -1,29 +1,38 @@
 //! One object of the input.
 
+use super::printable;
 use crate::api::{Raw, decode_value};
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::fmt;
-use trimtab_core::object::Kind;
+use trimtab_core::object::{Kind, group_of};
 
 /// Maps whose values are strings, however they were typed.
 const TEXT_MAPS: [&str; 4] = ["annotations", "labels", "matchLabels", "nodeSelector"];
 
 /// An object of any kind, not yet decoded.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Object(Value);
 
 impl Object {
     /// Takes an object as a person wrote it.
     pub(super) fn written(mut value: Value) -> anyhow::Result<Self> {
         tidy(&mut value);
-        let object = Self(value);
+        let Some(fields) = value.as_object() else { bail!("{:.60} is not a Kubernetes object", value.to_string()) };
+        if !fields.contains_key("kind") && !fields.contains_key("metadata") {
+            bail!("it has no kind, only {:.60}", printable(&fields.keys().cloned().collect::<Vec<_>>().join(", ")));
+        }
+        let mut object = Self(value);
         if object.0.get("metadata").is_some_and(|metadata| !metadata.is_object()) {
             bail!("{object}: metadata is not a map");
         }
         if object.0.pointer("/metadata/namespace").is_some_and(|namespace| !namespace.is_string()) {
             bail!("{object}: metadata.namespace is not text; put it in quotes");
+        }
+        if let (None, Some(prefix)) = (object.0.pointer("/metadata/name"), object.0.pointer("/metadata/generateName")) {
+            object.0["metadata"]["name"] = prefix.clone();
         }
         for field in ["kind", "apiVersion"] {
             if object.text(&[field]).is_empty() {
@@ -60,6 +69,15 @@ impl Object {
         kind.matches(self.api_version(), self.kind())
     }
 
+    /// Whether it is meant as this kind but no API server would take it so. A custom kind may share the name, and
+    /// the group of one has a dot.
+    pub(super) fn is_mistaken_for(&self, kind: &Kind) -> bool {
+        let group = group_of(self.api_version());
+        self.kind().eq_ignore_ascii_case(&kind.name)
+            && !self.is(kind)
+            && (group == kind.group() || !group.contains('.'))
+    }
+
     pub fn api_version(&self) -> &str {
         self.text(&["apiVersion"])
     }
@@ -82,6 +100,8 @@ impl Object {
 
     /// Decodes it; a failure names the object and the field.
     pub fn decode<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
+        // Objects are told apart by name, so one without would stand in for another.
+        ensure!(!self.name().is_empty(), "{self}: metadata.name is missing, or needs quotes to be text");
         decode_value(&self.0).with_context(|| self.to_string())
     }
 
@@ -126,6 +146,26 @@ fn tidy(value: &mut Value) {
 mod tests {
     use super::*;
     use serde_json::json;
+
+    #[test]
+    fn an_object_needs_a_name_or_a_prefix_for_one() {
+        let job =
+            |metadata| Object::written(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata})).unwrap();
+        assert_eq!(job(json!({"generateName": "migrate-"})).name(), "migrate-");
+        assert!(job(json!({})).decode::<Value>().unwrap_err().to_string().contains("metadata.name is missing"));
+    }
+
+    #[test]
+    fn a_misspelt_type_is_told_from_a_custom_one() {
+        let is_mistaken = |(api_version, kind)| {
+            Object(json!({"apiVersion": api_version, "kind": kind})).is_mistaken_for(&Kind::STATEFUL_SET)
+        };
+        assert_eq!([("v1", "StatefulSet"), ("apps/v1", "Statefulset")].map(is_mistaken), [true; 2]);
+        assert_eq!(
+            [("apps/v1", "StatefulSet"), ("apps.kruise.io/v1beta1", "StatefulSet")].map(is_mistaken),
+            [false; 2]
+        );
+    }
 
     #[test]
     fn a_namespace_that_the_api_would_refuse_is_refused() {

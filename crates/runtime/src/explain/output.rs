@@ -1,9 +1,14 @@
 //! Decisions as JSON and as tables.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 use trimtab_core::object::Text;
+
+/// A table is held whole to align its columns, so a longer one starts anew.
+const PAGE_ROWS: usize = 5000;
 
 /// What a controller would do with one object, and why. `D` holds the details of that controller.
 #[derive(Clone, Debug, Serialize)]
@@ -42,15 +47,25 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     write_out(|out| out.write_all(text.as_bytes()))
 }
 
-pub(super) fn print_json<D: Serialize>(decisions: &[Decision<D>]) -> anyhow::Result<()> {
-    #[derive(Serialize)]
-    struct Report<'a, D> {
-        decisions: &'a [Decision<D>],
+pub(super) fn print_json<D: Serialize>(decisions: impl Iterator<Item = Decision<D>>) -> anyhow::Result<()> {
+    struct Once<I>(RefCell<I>);
+
+    impl<I: Iterator<Item: Serialize>> Serialize for Once<I> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_seq(&mut *self.0.borrow_mut())
+        }
     }
 
     write_out(|out| {
-        serde_json::to_writer_pretty(&mut *out, &Report { decisions })?;
+        serde_json::to_writer_pretty(&mut *out, &BTreeMap::from([("decisions", Once(decisions.into()))]))?;
         writeln!(out)
+    })
+}
+
+pub(super) fn print_pages<T>(mut rows: impl Iterator<Item = T>, render: impl Fn(&[T]) -> String) -> anyhow::Result<()> {
+    let pages = std::iter::from_fn(|| Some(rows.by_ref().take(PAGE_ROWS).collect::<Vec<_>>()));
+    write_out(|out| {
+        pages.take_while(|page| !page.is_empty()).try_for_each(|page| out.write_all(render(&page).as_bytes()))
     })
 }
 

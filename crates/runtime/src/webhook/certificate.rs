@@ -106,7 +106,6 @@ fn read_validity(certificate: &[u8]) -> ASN1Result<(i64, i64)> {
 mod tests {
     use super::*;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     #[test]
     fn life_reads_both_encodings_of_time() {
@@ -128,7 +127,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded(64))]
 
         #[test]
         fn a_cut_certificate_is_an_error(length in 0..200_usize) {

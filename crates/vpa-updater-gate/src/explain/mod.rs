@@ -48,8 +48,8 @@ pub async fn run(cli: &Cli, settings: &Settings, flags: &ExplainFlags) -> anyhow
     let burst = cli.update_rate().map(|rate| rate.burst);
     let mut tokens = burst.map_or(Tokens::UNLIMITED, |burst| Tokens { evictions: burst, resizes: burst });
     let now = flags.now();
-    let decisions = snapshots.iter().flat_map(|snapshot| snapshot.explain(settings, &mut tokens, now));
-    flags.print(decisions.map(describe).collect(), render)
+    let decisions = snapshots.flat_map(|snapshot| snapshot.explain(settings, &mut tokens, now));
+    flags.print(decisions.map(describe), render)
 }
 
 fn describe(decision: vpa::Decision) -> Decision<Details> {

@@ -1,8 +1,8 @@
 //! Reading a canary.
 
 use super::world::*;
-use crate::canary::api::Duration;
-use crate::canary::{Canary, bumped_limit, step_pods};
+use crate::canary::api::{Duration, Fraction};
+use crate::canary::{Canary, bumped_limit, check_prometheus_url, step_pods};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -75,5 +75,16 @@ proptest! {
     #[test]
     fn a_limit_is_never_below_its_request(request in 1..=i64::MAX, bump in 0..=1000, unit in 1..=1_i64 << 20) {
         prop_assert!(bumped_limit(request, bump, unit) >= request);
+    }
+
+    #[test]
+    fn a_fraction_lies_from_zero_to_one(text in "-?([0-9.]{0,8}(e-?[0-9]{1,4})?|inf|NaN|\\PC)") {
+        prop_assert!(Fraction::parse(&text).is_none_or(|fraction| (0.0..=1.0).contains(&fraction.to_f64())));
+    }
+
+    #[test]
+    fn an_accepted_url_has_nothing_but_a_host_and_a_path(url in "(https?://)?[a:/@?# é]{0,6}") {
+        let has_user = url.split('/').nth(2).is_some_and(|host| host.contains('@'));
+        prop_assert!(check_prometheus_url(&url).is_err() || !(has_user || url.contains(['?', '#', ' '])));
     }
 }

@@ -207,7 +207,12 @@ impl World {
     }
 
     pub fn decide(&self) -> Decision {
-        decide(&self.canary, &self.snapshot(), &self.settings, &self.feedback, self.now)
+        let whole = self.snapshot();
+        let (_, part) = whole.split().last().unwrap();
+        let [decision, from_part] =
+            [&whole, &part].map(|it| decide(&self.canary, it, &self.settings, &self.feedback, self.now));
+        assert_eq!(decision, from_part);
+        decision
     }
 
     /// Decides, and makes all the writes.

@@ -80,6 +80,7 @@ fn nanocores<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<i64>, 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
     use serde_json::{Value, json};
 
     fn usage(containers: &[Value]) -> Option<(i64, i64)> {
@@ -97,5 +98,14 @@ mod tests {
     fn a_missing_figure_is_unknown_and_not_zero() {
         assert_eq!(usage(&[json!({"cpu": "1", "memory": "1"}), json!({"cpu": "1"})]), None);
         assert_eq!(usage(&[]), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn no_text_panics_or_goes_negative(cpu in "-?[0-9.]{0,25}([numkE]|e-?[0-9]{1,3}|\\PC)?") {
+            prop_assert!(nanocores(json!(cpu)).ok().flatten().is_none_or(|cpu| cpu >= 0));
+        }
     }
 }

@@ -9,49 +9,13 @@ mod storage;
 pub use metrics::Sample;
 pub use node::{Node, Taint, TaintEffect};
 pub(super) use node::{NodeSelector, Toleration};
-pub(super) use pod::QueueState;
+pub(super) use pod::{AntiAffinity, Port, QueueState};
 pub use pod::{Needs, Pod};
 pub use resources::ResourceList;
 pub use storage::{Claim, StorageClass, Volume};
 
-use crate::object::Meta;
-use crate::selector::Selector;
 use jiff::Timestamp;
 use serde::Deserialize;
-
-/// A PodDisruptionBudget.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Budget {
-    /// Its metadata.
-    pub metadata: Meta,
-    spec: BudgetSpec,
-    status: BudgetStatus,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default)]
-struct BudgetSpec {
-    selector: Option<Selector>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-struct BudgetStatus {
-    disruptions_allowed: i32,
-}
-
-impl Budget {
-    /// Whether it selects this pod of its own namespace.
-    pub(super) fn selects(&self, pod: &Pod) -> bool {
-        self.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels))
-    }
-
-    pub(super) fn allows_a_disruption(&self) -> bool {
-        self.status.disruptions_allowed > 0
-    }
-}
 
 /// A condition of a node, a pod or a claim.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]

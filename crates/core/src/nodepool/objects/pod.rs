@@ -114,7 +114,7 @@ impl Port {
 #[serde(default, rename_all = "camelCase")]
 pub(in crate::nodepool) struct AntiAffinity {
     pub topology_key: Text,
-    label_selector: Option<Selector>,
+    pub label_selector: Option<Selector>,
     namespaces: Vec<Text>,
     namespace_selector: Option<Selector>,
 }

@@ -145,3 +145,25 @@ impl Cluster<'_> {
         full.map(|node| node.name())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn any_settings_that_are_read_grow_a_claim_within_its_maximum(
+            (max_size, percent) in ("-?[0-9]{1,19}(Gi|Ei|m|\\PC)?", "-?[0-9]{1,2}|[0-9]{11}|\\PC"),
+            size in 1..=i64::MAX,
+        ) {
+            let annotations = [(keys::AUTORESIZE_MAX_SIZE, max_size), (keys::AUTORESIZE_GROW_PERCENT, percent)];
+            if let Ok(Some(policy)) = Autoresize::read(&annotations.into_iter().collect()) {
+                let next = policy.step(Bytes(size));
+                prop_assert!(next == policy.max_size || (Bytes(size) < next && next < policy.max_size));
+            }
+        }
+    }
+}

@@ -1,10 +1,15 @@
 //! The input of a check, and the indexes over it.
 
-use crate::nodepool::{Budget, Claim, Machine, Node, NodePool, Pod, Sample, StorageClass, Volume, keys};
+use super::host::{Host, Hosts};
+use super::repulsion::Repulsion;
+use crate::disruption::Budget;
+use crate::nodepool::{Claim, Machine, Node, NodePool, Pod, Sample, StorageClass, Volume, keys};
 use crate::object::Key;
+use crate::pod::Phase;
+use crate::selector::BySelector;
 use jiff::{SignedDuration, Timestamp};
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// Every object that the rules read, in any order.
 #[derive(Clone, Debug, Default)]
@@ -62,9 +67,13 @@ pub struct Cluster<'a> {
     pub(super) nodes: NodeIndex<'a>,
     /// Unfinished pods by node.
     bound: BTreeMap<&'a str, Vec<&'a Pod>>,
-    /// Bound pods that have required anti-affinity.
-    pub(super) repelling: Vec<&'a Pod>,
-    budgets: BTreeMap<&'a str, Vec<&'a Budget>>,
+    /// Pending pods that are not being deleted.
+    pub(super) pending: Vec<&'a Pod>,
+    /// The nodes with a Ready pod of the cluster's DNS.
+    pub(super) nodes_with_dns: BTreeSet<&'a str>,
+    pub(super) repulsion: Repulsion<'a>,
+    open_hosts: OnceLock<Hosts>,
+    budgets: BTreeMap<&'a str, BySelector<'a, &'a Budget>>,
     claims: BTreeMap<(&'a str, &'a str), &'a Claim>,
     volumes: BTreeMap<&'a str, &'a Volume>,
     /// The hostnames that bound volumes are pinned to.
@@ -75,23 +84,30 @@ impl<'a> Cluster<'a> {
     /// Indexes `objects`.
     pub fn new(objects: &'a Objects, settings: &'a Settings, now: Timestamp) -> Self {
         let (mut bound, mut budgets) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
-        for pod in objects.pods.iter().filter(|pod| !pod.is_finished()) {
+        let pods = objects.pods.iter().map(|pod| &**pod).filter(|pod| !pod.is_finished());
+        for pod in pods.clone() {
             if let Some(node) = &pod.node {
-                bound.entry(&**node).or_default().push(&**pod);
+                bound.entry(&**node).or_default().push(pod);
             }
         }
         for budget in &objects.budgets {
             budgets.entry(&*budget.metadata.namespace).or_default().push(&**budget);
         }
         let (claims, volumes) = (objects.claims.iter(), objects.volumes.iter());
+        let nodes = NodeIndex::new(&objects.nodes);
+        let dns = pods.clone().filter(|pod| pod.metadata.labels.get("k8s-app") == Some("kube-dns"));
+        let dns = dns.filter(|pod| pod.ready && !pod.metadata.is_terminating()).filter_map(|pod| pod.node.as_deref());
         Self {
+            nodes_with_dns: dns.filter(|name| nodes.by_name.contains_key(name)).collect(),
             objects,
             settings,
             now,
-            nodes: NodeIndex::new(&objects.nodes),
-            repelling: bound.values().flatten().copied().filter(|pod| !pod.needs.anti_affinity.is_empty()).collect(),
+            nodes,
             bound,
-            budgets,
+            pending: pods.clone().filter(|pod| pod.phase == Phase::Pending && !pod.metadata.is_terminating()).collect(),
+            repulsion: Repulsion::new(pods),
+            open_hosts: OnceLock::new(),
+            budgets: budgets.into_iter().map(|(namespace, budgets)| (namespace, Budget::index(budgets))).collect(),
             claims: claims.map(|claim| ((&*claim.metadata.namespace, &*claim.metadata.name), &**claim)).collect(),
             volumes: volumes.clone().map(|volume| (&*volume.metadata.name, &**volume)).collect(),
             hosts_with_data: volumes.filter(|volume| volume.is_bound()).flat_map(|each| each.hostnames()).collect(),
@@ -107,8 +123,14 @@ impl<'a> Cluster<'a> {
     }
 
     pub(super) fn budgets_of(&self, pod: &Pod) -> Vec<&'a Budget> {
-        let nearby = self.budgets.get(&*pod.metadata.namespace).into_iter().flatten();
-        nearby.copied().filter(|budget| budget.selects(pod)).collect()
+        let nearby = self.budgets.get(&*pod.metadata.namespace).into_iter();
+        nearby.flat_map(|budgets| budgets.selecting(&pod.metadata.labels)).copied().collect()
+    }
+
+    /// The nodes that take pods, by name.
+    pub(super) fn open_hosts(&self) -> &Hosts {
+        let open = self.nodes.by_name.values().filter(|node| node.ready && !node.cordoned);
+        self.open_hosts.get_or_init(|| open.map(|node| Host::of(self, node)).collect())
     }
 
     /// The claims that a pod names; `None` for one that does not exist.
@@ -137,6 +159,8 @@ impl<'a> Cluster<'a> {
 /// Finds the Node of a machine. It never goes by the Node's name, because names get reused.
 pub(in crate::nodepool) struct NodeIndex<'a> {
     pub by_name: BTreeMap<&'a str, &'a Node>,
+    /// By their pool label.
+    pub by_pool: BTreeMap<&'a str, Vec<&'a Node>>,
     by_provider_id: BTreeMap<&'a str, &'a Node>,
     labelled: BTreeMap<&'a str, &'a Node>,
 }
@@ -154,7 +178,13 @@ impl<'a> NodeIndex<'a> {
                 (None, None) => None,
             };
         }
-        Self { by_name, by_provider_id, labelled }
+        let mut by_pool = BTreeMap::<_, Vec<_>>::new();
+        for &node in by_name.values() {
+            if let Some(pool) = node.metadata.labels.get(keys::POOL_LABEL) {
+                by_pool.entry(pool).or_default().push(node);
+            }
+        }
+        Self { by_name, by_pool, by_provider_id, labelled }
     }
 
     pub fn of(&self, machine: &Machine) -> Option<&'a Node> {

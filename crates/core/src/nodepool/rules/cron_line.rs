@@ -64,7 +64,7 @@ impl CronLine {
             let start = jump.unwrap_or(horizon).max(horizon);
             let wall = DateTime::from_timestamp(end + offset, 0)?;
             let found = self.0.iter().filter_map(|schedule| schedule.after(&wall).next_back()).max()?;
-            if found.timestamp() - offset >= start {
+            if (start..end).contains(&(found.timestamp() - offset)) {
                 return instant(found.timestamp() - offset);
             }
             end = start;
@@ -217,6 +217,16 @@ mod tests {
         #[test]
         fn no_text_panics(line in "([0-9*?/,-]{1,6} |sun |\\PC ){4,6}") {
             drop(CronLine::parse(&line));
+        }
+
+        #[test]
+        fn a_firing_lies_on_its_side_of_any_instant(
+            line in "[0-9] [0-9](/[1-9])? (\\*|1|29|31) (\\*|2|4) (\\*|[0-7])",
+            now in prop_oneof![Just(Timestamp::MIN), Just(Timestamp::MAX), (-1_i64 << 33..1 << 33).prop_map(|second| instant(second).unwrap())],
+        ) {
+            let (line, zone) = (CronLine::parse(&line).unwrap(), crate::zone::find("Europe/Berlin").unwrap());
+            prop_assert!(line.last(&zone, now).is_none_or(|last| last <= now));
+            prop_assert!(line.next(&zone, now).is_none_or(|next| next > now));
         }
     }
 }

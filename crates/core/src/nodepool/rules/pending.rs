@@ -1,12 +1,12 @@
 //! Which Pending pods are a pool's, and which of them are worth a new node.
 
 use super::Stuck;
-use super::fit::{Host, Trial};
+use super::fit::Trial;
+use super::host::{Host, Hosts};
 use super::survey::{PoolNode, Survey};
 use crate::nodepool::objects::QueueState;
 use crate::nodepool::{MachineState, Pod, elapsed};
 use crate::object::Key;
-use crate::pod::Phase;
 use std::collections::BTreeSet;
 
 /// One of a pool's Pending pods.
@@ -25,9 +25,7 @@ impl<'a> Survey<'a> {
             Some(node) => ready.contains(&**node),
             None => !pod.is_of_daemon_set() && template.allows(pod),
         };
-        let pods = self.cluster.objects.pods.iter().map(|pod| &**pod);
-        let mut pods: Vec<_> =
-            pods.filter(|pod| pod.phase == Phase::Pending && !pod.metadata.is_terminating()).filter(is_ours).collect();
+        let mut pods: Vec<_> = self.cluster.pending.iter().copied().filter(is_ours).collect();
         pods.sort_by_key(|pod| (pod.metadata.creation_timestamp, &pod.metadata.namespace, &pod.metadata.name));
         if pods.is_empty() {
             return Vec::new();
@@ -39,7 +37,8 @@ impl<'a> Survey<'a> {
             Some((machine.since?, Host::of(self.cluster, each.node)))
         });
         let joined: Vec<_> = joined.collect();
-        let trial = Trial::new(self.cluster, &[], None);
+        let no_hosts = Hosts::default();
+        let trial = Trial::new(self.cluster, &no_hosts);
         let stuck = |pod: &'a Pod| {
             let created = pod.metadata.creation_timestamp.unwrap_or(self.cluster.now);
             let lacks_a_claim = || self.cluster.claims_of(pod).any(|claim| claim.is_none());
@@ -94,8 +93,8 @@ impl<'a> Survey<'a> {
     /// Packs the pods that are not `covered` yet onto the booting machines. Returns those that one more would take.
     fn pack(&self, overdue: &[&'a Pod], covered: &mut BTreeSet<Key>) -> BTreeSet<Key> {
         let template = self.template();
-        let booting: Vec<_> = (1..=self.booting().count()).map(|number| template.numbered(number)).collect();
-        let mut trial = Trial::new(self.cluster, &booting, None);
+        let booting: Hosts = (1..=self.booting().count()).map(|number| template.numbered(number)).collect();
+        let mut trial = Trial::new(self.cluster, &booting);
         let mut left = BTreeSet::new();
         for pod in overdue {
             let key = pod.metadata.key();

@@ -65,12 +65,8 @@ impl<'a> Survey<'a> {
             pool.managed().filter(move |machine| !stays(machine)).filter_map(|machine| machine.node)
         });
         let leaving: BTreeSet<_> = leaving.filter(|node| !self.cluster.is_own(node)).map(Node::name).collect();
-        let serves_dns = |node: &&&Node| {
-            let mut ready = self.cluster.pods_on(node).iter().filter(|pod| pod.ready && !pod.metadata.is_terminating());
-            ready.any(|pod| pod.metadata.labels.get("k8s-app") == Some("kube-dns"))
-        };
-        let with_dns: Vec<_> = self.cluster.nodes.by_name.values().filter(serves_dns).map(|node| node.name()).collect();
-        let spared = with_dns.first().filter(|_| with_dns.iter().all(|name| leaving.contains(name)));
+        let with_dns = &self.cluster.nodes_with_dns;
+        let spared = with_dns.first().filter(|_| with_dns.is_subset(&leaving));
 
         let stays = |node: &Node| self.cluster.is_own(node) || spared == Some(&node.name());
         self.managed().filter(|machine| machine.state.is_up() && !machine.node.is_some_and(stays)).collect()

@@ -1,7 +1,7 @@
 //! Who is in a pool: its machines, matched with their Nodes, and the Nodes that only carry its label.
 
 use super::{Cluster, Decision, InvalidSchedule};
-use crate::nodepool::{Machine, MachineState, Node, NodePool, PowerState, PowerStatus, Spec, StoppedBy, count, keys};
+use crate::nodepool::{Machine, MachineState, Node, NodePool, PowerState, PowerStatus, Spec, StoppedBy, count};
 use jiff::Timestamp;
 use std::collections::BTreeSet;
 
@@ -63,9 +63,8 @@ impl<'a> Survey<'a> {
         let matched = machines.iter().filter_map(|each| Some(PoolNode { node: each.node?, machine: Some(*each) }));
         let mut nodes: Vec<_> = matched.collect();
         let taken: BTreeSet<_> = nodes.iter().map(|each| each.node.name()).collect();
-        let labelled = |node: &&Node| node.metadata.labels.get(keys::POOL_LABEL) == Some(&pool.metadata.name);
-        let others =
-            cluster.nodes.by_name.values().copied().filter(labelled).filter(|node| !taken.contains(node.name()));
+        let labelled = cluster.nodes.by_pool.get(&*pool.metadata.name).into_iter().flatten();
+        let others = labelled.copied().filter(|node| !taken.contains(node.name()));
         nodes.extend(others.map(|node| PoolNode { node, machine: None }));
         nodes.sort_by_key(|each| each.node.name());
 

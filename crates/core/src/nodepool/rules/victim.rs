@@ -1,6 +1,6 @@
 //! Which node may go.
 
-use super::fit::{Host, Trial};
+use super::fit::Trial;
 use super::survey::{Member, PoolNode, Survey};
 use super::{Averages, Blocker, Cluster};
 use crate::nodepool::objects::resources::{CPU, MEMORY};
@@ -18,17 +18,18 @@ impl<'a> Survey<'a> {
     /// The blockers of the managed Ready nodes. Those that need a rehearsal of the removal cost the most, and are
     /// looked for only if the pool's `averages` are given.
     pub fn blockers(&self, averages: Option<Averages>) -> BTreeMap<String, Blocker> {
-        let hosts = if averages.is_some() { self.cluster.open_hosts() } else { Vec::new() };
+        let mut rehearsal = averages.map(|averages| (Trial::new(self.cluster, self.cluster.open_hosts()), averages));
         let has_others = self.ready().count() > 1;
-        let rehearse = |node: &'a Node, averages: Averages| {
-            if !self.cluster.fit_elsewhere(self.cluster.app_pods_on(node), node, &hosts) {
+        let mut rehearse = |node: &'a Node| {
+            let (trial, averages) = rehearsal.as_mut()?;
+            if !fit_elsewhere(trial, self.cluster.app_pods_on(node), node) {
                 return Some(Blocker::PodsWouldNotFit);
             }
             let too_full = has_others && self.above_target(averages.with_idle(&node.allocatable, -1)).is_some();
             too_full.then_some(Blocker::WouldExceedTarget)
         };
         let blocked = self.ready().filter(PoolNode::is_managed).filter_map(|PoolNode { node, machine }| {
-            let blocker = self.plain_blocker(node, machine?).or_else(|| rehearse(node, averages?))?;
+            let blocker = self.plain_blocker(node, machine?).or_else(|| rehearse(node))?;
             Some((node.name().to_owned(), blocker))
         });
         blocked.collect()
@@ -46,7 +47,7 @@ impl<'a> Survey<'a> {
         let Some(node) = machine.node.filter(|node| self.cluster.is_own(node)) else { return false };
         let mut own = self.cluster.app_pods_on(node);
         own.retain(|pod| pod.metadata.labels.get("app.kubernetes.io/name") == Some("nodepool-autoscaler"));
-        !self.cluster.fit_elsewhere(own, node, &self.cluster.open_hosts())
+        !fit_elsewhere(&mut Trial::new(self.cluster, self.cluster.open_hosts()), own, node)
     }
 
     fn plain_blocker(&self, node: &Node, machine: Member<'_>) -> Option<Blocker> {
@@ -64,14 +65,14 @@ impl<'a> Survey<'a> {
         // The Eviction API refuses any pod that two budgets select.
         let is_held = |pod: &&Pod| match cluster.budgets_of(pod)[..] {
             [] => false,
-            [budget] => !budget.allows_a_disruption(),
+            [budget] => budget.disruptions_allowed() <= 0,
             _ => true,
         };
         cluster.protection(node, &pods).or_else(|| pods.iter().any(is_held).then_some(Blocker::DisruptionBudget))
     }
 }
 
-impl<'a> Cluster<'a> {
+impl Cluster<'_> {
     /// What on a node would be lost with it. A drain asks again once no new pod can land there.
     pub(in crate::nodepool) fn protection(&self, node: &Node, app_pods: &[&Pod]) -> Option<Blocker> {
         if self.hosts_with_data.contains(node.hostname()) {
@@ -82,18 +83,13 @@ impl<'a> Cluster<'a> {
             app_pods.iter().any(|pod| pod.is_bare()).then_some(Blocker::BarePod)
         }
     }
+}
 
-    fn open_hosts(&self) -> Vec<Host<'a>> {
-        let open = self.nodes.by_name.values().filter(|node| node.ready && !node.cordoned);
-        open.map(|node| Host::of(self, node)).collect()
-    }
-
-    fn fit_elsewhere(&'a self, mut pods: Vec<&'a Pod>, from: &'a Node, hosts: &[Host<'a>]) -> bool {
-        pods.sort_by_key(|pod| {
-            let requests = &pod.needs.requests;
-            (Reverse((requests.get(CPU), requests.get(MEMORY))), &pod.metadata.name, &pod.metadata.namespace)
-        });
-        let mut trial = Trial::new(self, hosts, Some(from));
-        pods.into_iter().all(|pod| trial.place(pod))
-    }
+fn fit_elsewhere<'a>(trial: &mut Trial<'a>, mut pods: Vec<&'a Pod>, from: &'a Node) -> bool {
+    pods.sort_by_key(|pod| {
+        let requests = &pod.needs.requests;
+        (Reverse((requests.get(CPU), requests.get(MEMORY))), &pod.metadata.name, &pod.metadata.namespace)
+    });
+    trial.restart_without(from);
+    pods.into_iter().all(|pod| trial.place(pod))
 }

@@ -163,3 +163,52 @@ fn classify(code: &str, reply: &Reply) -> ErrorKind {
         },
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::provider::aws::xml::{Instances, Volumes};
+    use crate::provider::damage::{cut, garbled, whole};
+    use proptest::prelude::*;
+
+    const INSTANCES: &str = "<?xml version=\"1.0\"?><Response><reservationSet><item><instancesSet><item>\
+        <instanceId>i-1</instanceId><instanceState><name>running</name></instanceState>\
+        <tagSet><item><key>a</key><value>b &amp; c</value></item></tagSet></item></instancesSet></item>\
+        </reservationSet><nextToken>2</nextToken></Response>";
+    const VOLUMES: &str = "<Response><volumeSet><item><volumeId>vol-1</volumeId><size>50</size><status>in-use</status>\
+        <attachmentSet><item><instanceId>i-1</instanceId></item></attachmentSet></item></volumeSet></Response>";
+    const ERROR: &str =
+        "<Response><Errors><Error><Code>AuthFailure</Code><Message>no</Message></Error></Errors></Response>";
+
+    /// How many items of each sort the body passes for.
+    fn items(body: impl AsRef<[u8]>) -> [Option<usize>; 3] {
+        let reply = whole(body);
+        [
+            parse::<Instances>(&reply).ok().map(|page| page.into_parts().0.len()),
+            parse::<Volumes>(&reply).ok().map(|page| page.into_parts().0.len()),
+            parse::<ErrorResponse>(&reply).ok().map(|error| usize::from(!Complaint::from(error).code.is_empty())),
+        ]
+    }
+
+    #[test]
+    fn a_reply_is_read_as_its_own_sort_alone() {
+        assert_eq!(
+            [INSTANCES, VOLUMES, ERROR].map(items),
+            [[Some(1), None, None], [None, Some(1), None], [None, None, Some(1)]]
+        );
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn a_cut_reply_never_passes_for_a_shorter_list(body in prop_oneof![cut(INSTANCES), cut(VOLUMES), cut(ERROR)]) {
+            prop_assert_eq!(items(body), [None; 3]);
+        }
+
+        #[test]
+        fn a_garbled_reply_invents_nothing(body in prop_oneof![garbled(INSTANCES), garbled(VOLUMES), garbled(ERROR)]) {
+            prop_assert!(items(body).into_iter().flatten().sum::<usize>() <= 1);
+        }
+    }
+}

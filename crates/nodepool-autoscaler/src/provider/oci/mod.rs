@@ -326,3 +326,36 @@ fn tag<'a>(tags: Option<&'a Tags>, key: &str) -> Option<&'a String> {
 fn present<const N: usize>(fields: [(&str, Option<impl Into<Value>>); N]) -> Map<String, Value> {
     fields.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::provider::damage::{cut, garbled, whole};
+    use proptest::prelude::*;
+
+    const LISTS: &str = r#"[[{"id":"i","lifecycleState":"RUNNING","availabilityDomain":"a","freeformTags":{"a":"b"},
+        "metadata":{"trimtab_data_disk_gib":"50"}}],[{"id":"v","lifecycleState":"AVAILABLE","sizeInGBs":50}]]"#;
+
+    fn vms(body: impl AsRef<[u8]>) -> Result<Vec<Vm>> {
+        let (instances, mut volumes): (Vec<Instance>, Vec<Volume>) = whole(body).json()?;
+        Ok(instances
+            .into_iter()
+            .map(|instance| Host { instance, volume: volumes.pop(), attached: false }.into())
+            .collect())
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn a_cut_reply_is_a_passing_fault(body in cut(LISTS)) {
+            prop_assert_eq!(vms(body).err().map(|error| error.kind), Some(ErrorKind::Transient));
+        }
+
+        #[test]
+        fn a_garbled_reply_is_refused_or_keeps_its_vm(body in prop_oneof![1 => Just(LISTS.into()), 20 => garbled(LISTS)]) {
+            let is_kept = |vms: Vec<Vm>| matches!(vms[..], [Vm { state: State::Running, .. }]);
+            prop_assert!(vms(&body).map_or(body != LISTS.as_bytes(), is_kept));
+        }
+    }
+}

@@ -1,5 +1,9 @@
 //! Label selectors.
 
+mod index;
+
+pub(crate) use index::{ByLabels, BySelector};
+
 use crate::object::{Labels, Text};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;

@@ -1,0 +1,61 @@
+//! Deciding for every canary of a large namespace, without a pass over all its objects for each.
+
+use super::{Canary, HOLD, Snapshot, Workload};
+use crate::object::Meta;
+use std::collections::{BTreeSet, HashMap};
+
+impl<'a> Snapshot<'a> {
+    /// Each canary, with a small snapshot that gives it the same decision as this one.
+    pub fn split(&self) -> impl Iterator<Item = (&'a Canary, Self)> {
+        let owner = |meta: &'a Meta| meta.controller.as_ref().map(|owner| &*owner.name);
+        let workloads = ByName::new(&self.workloads, |(_, workload)| {
+            [Some(&*workload.metadata.name), workload.metadata.annotations.get(HOLD)]
+        });
+        let replica_sets = ByName::new(&self.replica_sets, |set| [owner(set)]);
+        let pods = ByName::new(&self.pods, |pod| [Some(&*pod.metadata.name), owner(&pod.metadata)]);
+        let vpas = ByName::new(&self.vpas, |vpa| [Some(&*vpa.metadata.name), Some(vpa.target_name())]);
+        let nodes = ByName::new(&self.nodes, |node| [Some(&*node.name)]);
+
+        // The canary's target, and the workloads that it may borrow its template from.
+        let templates = |workloads: &ByName<'a, '_, (_, &'a Workload)>, canary: &'a Canary| -> Vec<&'a str> {
+            let targets = workloads.find([canary.target_name()]).into_iter();
+            targets.filter_map(|(_, target)| target.borrows_from()).chain([canary.target_name()]).collect()
+        };
+        let rivals = ByName::new(&self.canaries, |canary| templates(&workloads, canary).into_iter().map(Some));
+
+        self.canaries.iter().map(move |&canary| {
+            let templates = templates(&workloads, canary);
+            let canaries = rivals.find(templates.iter().copied());
+            let targets = canaries.iter().map(|rival| rival.target_name());
+            let workloads = workloads.find(targets.chain(templates.iter().copied()).chain([&*canary.metadata.name]));
+            let replica_sets = replica_sets.find([canary.target_name()]);
+            let owners = replica_sets.iter().map(|set| &*set.name).chain([canary.target_name()]);
+            let selected = canary.status.run().into_iter().flat_map(|run| &run.pods).map(|entry| &*entry.name);
+            let pods = pods.find(owners.chain(selected));
+            let nodes = nodes.find(pods.iter().filter_map(|pod| pod.spec.node_name.as_deref()));
+            let vpas = vpas.find(templates.into_iter().chain(canary.vpa_name()));
+            (canary, Self { canaries, workloads, replica_sets, pods, vpas, nodes })
+        })
+    }
+}
+
+/// Objects by every name that leads to them. Kinds are not told apart, as one object too many does no harm.
+struct ByName<'a, 's, T> {
+    objects: &'s [T],
+    places: HashMap<&'a str, Vec<usize>>,
+}
+
+impl<'a, 's, T: Copy> ByName<'a, 's, T> {
+    fn new<N: IntoIterator<Item = Option<&'a str>>>(objects: &'s [T], names: impl Fn(T) -> N) -> Self {
+        let mut places = HashMap::<_, Vec<_>>::new();
+        for (place, object) in objects.iter().enumerate() {
+            names(*object).into_iter().flatten().for_each(|name| places.entry(name).or_default().push(place));
+        }
+        Self { objects, places }
+    }
+
+    fn find(&self, names: impl IntoIterator<Item = &'a str>) -> Vec<T> {
+        let places: BTreeSet<_> = names.into_iter().filter_map(|name| self.places.get(name)).flatten().collect();
+        places.into_iter().map(|place| self.objects[*place]).collect()
+    }
+}

@@ -1,0 +1,115 @@
+//! Takes a document apart into its objects, without ever holding a whole list.
+
+use super::value::{Bounded, insert, next_key};
+use super::{Deferred, limits};
+use serde::Deserializer;
+use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+use std::fmt;
+
+/// Passes on the objects in a value. A scalar is passed on as well, for whoever knows whether that is a mistake.
+pub struct Split<'a>(pub &'a mut dyn FnMut(Value) -> anyhow::Result<()>);
+
+impl Split<'_> {
+    fn emit<E: Error>(self, value: impl Into<Value>) -> Result<(), E> {
+        (self.0)(value.into()).map_err(custom)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Split<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        limits::count_built(1, 0).map_err(Error::custom)?;
+        deserializer.deserialize_any(self)?;
+        limits::end_object();
+        Ok(())
+    }
+}
+
+impl<'de> Visitor<'de> for Split<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a Kubernetes object or a list of them")
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_bool<E: Error>(self, value: bool) -> Result<(), E> {
+        self.emit(value)
+    }
+
+    fn visit_i64<E: Error>(self, value: i64) -> Result<(), E> {
+        self.emit(value)
+    }
+
+    fn visit_u64<E: Error>(self, value: u64) -> Result<(), E> {
+        self.emit(value)
+    }
+
+    fn visit_f64<E: Error>(self, value: f64) -> Result<(), E> {
+        self.emit(value)
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
+        limits::count_built(0, text.len()).map_err(E::custom)?;
+        self.emit(text)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while items.next_element_seed(Split(self.0))?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        // With sorted keys, the `kind` that gives a typed list's items theirs comes after them.
+        let (mut fields, mut untyped) = (Map::new(), Deferred::default());
+        let (mut has_items, mut has_kind) = (false, false);
+        while let Some(name) = next_key(&mut entries)? {
+            if name == "items" && kind(&fields).is_none_or(|kind| kind.ends_with("List")) {
+                has_items = true;
+                entries.next_value_seed(Split(&mut |item| match typed(item, &fields) {
+                    item if item.get("kind").and(item.get("apiVersion")).is_some() => (self.0)(item),
+                    item => untyped.push(&item),
+                }))?;
+                continue;
+            }
+            let Bounded(value) = entries.next_value()?;
+            // The last would win, and an object be lost. Lists that were appended to one file lose nothing.
+            if name == "kind"
+                && std::mem::replace(&mut has_kind, true)
+                && (kind(&fields) != Some("List") || value != "List")
+            {
+                return Err(Error::custom("one document has two kinds; put a line with --- between its objects"));
+            }
+            insert(&mut fields, name, value);
+        }
+        match kind(&fields) {
+            Some(kind) if kind != "List" && !(has_items && kind.ends_with("List")) => self.emit(fields),
+            None if !has_items && !fields.is_empty() => self.emit(fields),
+            _ => untyped.drain(|item| (self.0)(typed(item, &fields))).map_err(custom),
+        }
+    }
+}
+
+fn kind(fields: &Map<String, Value>) -> Option<&str> {
+    fields.get("kind")?.as_str()
+}
+
+/// The items of a typed list, such as a `DeploymentList`, take their type from it.
+fn typed(mut item: Value, list: &Map<String, Value>) -> Value {
+    let kind = kind(list).and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty());
+    if let (Some(item), Some(kind), Some(api_version)) = (item.as_object_mut(), kind, list.get("apiVersion")) {
+        item.entry("kind").or_insert_with(|| kind.into());
+        item.entry("apiVersion").or_insert_with(|| api_version.clone());
+    }
+    item
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "for `map_err`")]
+fn custom<E: Error>(error: anyhow::Error) -> E {
+    E::custom(format_args!("{error:#}"))
+}
