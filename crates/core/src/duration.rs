@@ -64,6 +64,11 @@ fn nanoseconds(mut rest: &str) -> Option<i64> {
     }
 }
 
+/// `start + wait`, or the end of time.
+pub(crate) fn after(start: jiff::Timestamp, wait: SignedDuration) -> jiff::Timestamp {
+    start.checked_add(wait).unwrap_or(jiff::Timestamp::MAX)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

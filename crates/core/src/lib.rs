@@ -1,12 +1,5 @@
-//! The rules of the trimtab controllers, as pure functions.
-//!
-//! Nothing here does I/O or reads a clock: objects and the instant go in, and a decision with its reason comes out.
-//! Each controller has a module of its own; the others hold the Kubernetes vocabulary that they share.
-//!
-//! Input types deserialize straight from Kubernetes JSON and keep only the fields that a rule reads, so they work
-//! with any client, and a cache of them is small.
-
-#![warn(missing_docs)]
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs, unnameable_types)]
 
 pub mod canary;
 pub mod downscaler;
@@ -26,6 +19,8 @@ pub mod zone;
 
 /// The time library whose types appear in this crate's API.
 pub use jiff;
+/// The JSON library whose types appear in this crate's API.
+pub use serde_json;
 
 /// Property tests draw the same inputs on every run.
 #[cfg(test)]

@@ -25,7 +25,7 @@ pub fn find(name: &str) -> Result<TimeZone, UnknownZone> {
 ///
 /// A rule that compares the wall clock with `times` can change its answer only at these instants. Stepping through
 /// them is therefore right across daylight saving, with no special case for a skipped or a repeated hour.
-pub fn next_edge(zone: &TimeZone, times: impl IntoIterator<Item = Time>, after: Timestamp) -> Option<Timestamp> {
+pub(crate) fn next_edge(zone: &TimeZone, times: impl IntoIterator<Item = Time>, after: Timestamp) -> Option<Timestamp> {
     let wall_clock = zone.to_datetime(after).time();
     let readings = times.into_iter().filter_map(|time| {
         let wait = wall_clock.duration_until(time);

@@ -3,8 +3,8 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand};
 use std::str::FromStr;
-use trimtab_core::pdb::{Options, UnhealthyPodEviction, UnknownName, ZeroDisruption};
-use trimtab_runtime::cli::CommonFlags;
+use trimtab_core::pdb::{Settings, UnhealthyPodEviction, UnknownName, ZeroDisruption};
+use trimtab_runtime::cli::{CommonFlags, WatchFlags, namespace};
 use trimtab_runtime::explain::ExplainFlags;
 use trimtab_runtime::listener::ListenAddr;
 use trimtab_runtime::webhook::CertificateFlags;
@@ -21,9 +21,8 @@ const EXAMPLES: &str = "Examples:
 #[command(mut_arg("health_addr", |arg| arg.alias("health-probe-bind-address")))]
 #[command(mut_arg("cert_dir", |arg| arg.alias("webhook-cert-path")))]
 pub struct Cli {
-    /// See only this namespace's workloads, PDBs and policies [default: all]
-    #[arg(long, value_name = "NAMESPACE", value_parser = namespace)]
-    watch_namespace: Option<String>,
+    #[command(flatten)]
+    pub watch: WatchFlags,
     /// Only policies in these namespaces reach beyond their own [default: all do]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = namespace)]
     global_policy_namespaces: Option<Vec<String>>,
@@ -52,16 +51,12 @@ pub enum Command {
 }
 
 impl Cli {
-    pub fn watch_namespace(&self) -> Option<&str> {
-        self.watch_namespace.as_deref().filter(|namespace| !namespace.is_empty())
-    }
-
-    pub fn options(&self) -> Options {
-        let mut options = Options::default();
-        options.global_policy_namespaces.clone_from(&self.global_policy_namespaces);
-        options.zero_disruption = self.zero_disruption;
-        options.unhealthy_pod_eviction = self.unhealthy_pod_eviction_policy;
-        options
+    pub fn settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        settings.global_policy_namespaces.clone_from(&self.global_policy_namespaces);
+        settings.zero_disruption = self.zero_disruption;
+        settings.unhealthy_pod_eviction = self.unhealthy_pod_eviction_policy;
+        settings
     }
 }
 
@@ -70,15 +65,4 @@ where
     T: Clone + FromStr<Err = UnknownName> + Send + Sync + 'static,
 {
     PossibleValuesParser::new(names).try_map(|name| name.parse())
-}
-
-/// An empty value names no namespace.
-fn namespace(text: &str) -> Result<String, &'static str> {
-    let name = text.trim();
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    if name.len() <= 63 && name.chars().all(allowed) && name.trim_matches('-') == name {
-        Ok(name.to_owned())
-    } else {
-        Err("it is not the name of a namespace")
-    }
 }

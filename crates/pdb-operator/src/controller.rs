@@ -42,7 +42,7 @@ pub struct Controller {
 pub async fn run(cli: &Cli) -> anyhow::Result<()> {
     let mut app = App::start(&cli.common, Settings::new(crate::NAME)).await?;
     let queue = Queue::default();
-    let cluster = Cluster::watch(&mut app, cli.watch_namespace(), cli.options(), &queue);
+    let cluster = Cluster::watch(&mut app, cli.watch.namespace(), cli.settings(), &queue);
     let counters = Counters::new(&app.metrics);
     guard::start(&mut app, cli, &cluster, counters.evictions.clone()).await?;
 

@@ -16,7 +16,7 @@ use trimtab_runtime::explain::{self, ExplainFlags, Kept, Object};
 type Row = explain::Decision<Option<Details>>;
 
 pub async fn run(cli: &Cli, flags: &ExplainFlags) -> anyhow::Result<()> {
-    let watched = cli.watch_namespace();
+    let watched = cli.watch.namespace();
     let only = flags.only_namespace.as_deref().or(watched);
     let kinds = KINDS.map(WorkloadKind::kind).into_iter().chain([Kind::POD_DISRUPTION_BUDGET, Policy::KIND]);
     let mut queries: Vec<_> = kinds.map(|kind| Query::all(kind).within(only)).collect();
@@ -30,15 +30,15 @@ pub async fn run(cli: &Cli, flags: &ExplainFlags) -> anyhow::Result<()> {
     };
     flags.read(&cli.common, &queries, add).await?;
 
-    let (options, now) = (cli.options(), flags.now());
+    let (settings, now) = (cli.settings(), flags.now());
     let policies = input.policies.into_vec();
     let mut rows: Vec<_> = policies.iter().filter_map(|policy| policy_row(policy)).collect();
     for namespace in input.workloads.iter().flat_map(Kept::namespaces).collect::<BTreeSet<_>>() {
         let workloads = KINDS.into_iter().zip(&input.workloads);
         let workloads = workloads.flat_map(|(kind, kept)| kept.within(namespace).map(move |it| (kind, &**it)));
-        let policies = policies.iter().map(|policy| &**policy).filter(|policy| policy.reaches(namespace, &options));
+        let policies = policies.iter().map(|policy| &**policy).filter(|policy| policy.reaches(namespace, &settings));
         let snapshot = Snapshot::new(workloads, input.pdbs.within(namespace).map(|pdb| &**pdb), policies);
-        rows.extend(pdb::plan(&snapshot, &options, now).iter().map(workload_row));
+        rows.extend(pdb::plan(&snapshot, &settings, now).iter().map(workload_row));
     }
     rows.sort_by(|a, b| (&a.namespace, &a.name, &a.kind).cmp(&(&b.namespace, &b.name, &b.kind)));
     flags.print(rows, table)
@@ -58,7 +58,10 @@ impl Input {
         } else if object.is(&Kind::POD_DISRUPTION_BUDGET) {
             self.pdbs.add(object)
         } else if let Some(index) = KINDS.iter().position(|kind| object.is(&kind.kind())) {
-            self.workloads[index].add_slim(object, |workload, pools| pools.share_meta(&mut workload.metadata))
+            self.workloads[index].add_slim(object, |workload, pools| {
+                workload.slim();
+                pools.share_meta(&mut workload.metadata);
+            })
         } else {
             Ok(())
         }

@@ -24,7 +24,7 @@ const DEADLINE: Duration = Duration::from_secs(3);
 const TOO_MANY_REQUESTS: u16 = 429;
 
 pub async fn start(app: &mut App, cli: &Cli, cluster: &Arc<Cluster>, decisions: Counter<2>) -> anyhow::Result<()> {
-    let members = Cache::new(Query::all(Kind::POD).within(cli.watch_namespace()).labelled(NAME_LABEL));
+    let members = Cache::new(Query::all(Kind::POD).within(cli.watch.namespace()).labelled(NAME_LABEL));
     let guard = Arc::new(Guard {
         api: app.api.clone(),
         cluster: cluster.clone(),
@@ -77,7 +77,7 @@ impl Guard {
     /// The PDB and the limit of a set whose budget is in groups.
     fn limit(&self, namespace: &str, set: &str) -> Option<(Key, Limit)> {
         let view = self.cluster.is_known().then(|| self.cluster.view(namespace))?;
-        let decisions = view.plan(&self.cluster.options, Timestamp::now());
+        let decisions = view.plan(&self.cluster.settings, Timestamp::now());
         let mut sets = decisions.iter().filter(|decision| decision.kind == WorkloadKind::LeaderWorkerSet);
         let decision = sets.find(|decision| &*decision.workload.metadata.name == set)?;
         Some((Key::new(namespace, decision.pdb_name()?), Limit::of(decision)?))

@@ -126,7 +126,7 @@ pub fn measure(cluster: &Cluster, gauges: &mut Gauges) {
     }
     for namespace in cluster.namespaces() {
         let view = cluster.view(&namespace);
-        for decision in view.plan(&cluster.options, Timestamp::now()).iter().filter(|it| it.reason.is_selected()) {
+        for decision in view.plan(&cluster.settings, Timestamp::now()).iter().filter(|it| it.reason.is_selected()) {
             measure_workload(decision, gauges);
         }
     }

@@ -19,7 +19,7 @@ type Step<'a> = (&'a Decision<'a>, Write<'a>);
 impl Controller {
     pub async fn reconcile_namespace(&self, namespace: &str) -> Reconciled {
         let (view, now) = (self.cluster.view(namespace), Timestamp::now());
-        let decisions = view.plan(&self.cluster.options, now);
+        let decisions = view.plan(&self.cluster.settings, now);
         let forget_at = self.reporter.observe(namespace, &decisions, now);
         self.report_unreadable(namespace);
 

@@ -24,7 +24,7 @@ impl Controller {
         let mut tally = Tally::default();
         for namespace in self.cluster.namespaces() {
             let view = self.cluster.view(&namespace);
-            tally.add(&view.plan(&self.cluster.options, now), view.policies(), &self.cluster.options);
+            tally.add(&view.plan(&self.cluster.settings, now), view.policies(), &self.cluster.settings);
         }
 
         let mut progress = Progress::default();

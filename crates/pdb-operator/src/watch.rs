@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use trimtab_core::object::{Kind, Text, TextMap};
-use trimtab_core::pdb::{self, Decision, Options, Pdb, Policy, Snapshot, Workload, WorkloadKind, keys};
+use trimtab_core::pdb::{self, Decision, Pdb, Policy, Settings, Snapshot, Workload, WorkloadKind, keys};
 use trimtab_runtime::cache::{Change, Pool, Pools, State};
 use trimtab_runtime::{Api, App, Cache, Query, Queue, Versioned};
 
@@ -17,7 +17,7 @@ pub const KINDS: [WorkloadKind; 3] =
 
 /// The cluster, as far as it bears on PDBs.
 pub struct Cluster {
-    pub options: Options,
+    pub settings: Settings,
     pub workloads: [(WorkloadKind, Cache<Workload>); 3],
     pub pdbs: Cache<Pdb>,
     pub policies: Cache<Policy>,
@@ -36,11 +36,11 @@ pub struct View {
 }
 
 impl Cluster {
-    pub fn watch(app: &mut App, namespace: Option<&str>, options: Options, queue: &Queue<Task>) -> Arc<Self> {
+    pub fn watch(app: &mut App, namespace: Option<&str>, settings: Settings, queue: &Queue<Task>) -> Arc<Self> {
         let query = |kind| Query::all(kind).within(namespace);
         let definition = |kind| Query::all(Kind::CUSTOM_RESOURCE_DEFINITION).named(&crd::key(&kind).name);
         let cluster = Arc::new(Self {
-            options,
+            settings,
             workloads: KINDS.map(|kind| match kind {
                 WorkloadKind::LeaderWorkerSet => (kind, Cache::new(query(kind.kind()).optional())),
                 _ => (kind, Cache::new(query(kind.kind()))),
@@ -55,7 +55,7 @@ impl Cluster {
         for (_, cache) in &cluster.workloads {
             let mut pools = Pools::default();
             let slim = move |mut workload: Workload| {
-                workload.shrink();
+                workload.slim();
                 pools.share_meta(&mut workload.metadata);
                 Some(workload)
             };
@@ -138,7 +138,7 @@ impl Cluster {
             listed.into_iter().map(|workload| (*kind, workload))
         });
         let mut policies = self.policies.list(None);
-        policies.retain(|policy| policy.reaches(namespace, &self.options));
+        policies.retain(|policy| policy.reaches(namespace, &self.settings));
         View { workloads: workloads.collect(), pdbs: self.pdbs.list(namespace), policies }
     }
 
@@ -156,7 +156,7 @@ impl Cluster {
         if change.sides().next().is_none() {
             queue.push(Task::Everything);
         } else if terms(&change.old) != terms(&change.new) {
-            let reached = |namespace: &Text| change.sides().any(|policy| policy.reaches(namespace, &self.options));
+            let reached = |namespace: &Text| change.sides().any(|policy| policy.reaches(namespace, &self.settings));
             queue.extend(self.namespaces().into_iter().filter(reached).map(Task::Namespace));
         }
         queue.push(Task::Policies);
@@ -164,9 +164,9 @@ impl Cluster {
 }
 
 impl View {
-    pub fn plan(&self, options: &Options, now: Timestamp) -> Vec<Decision<'_>> {
+    pub fn plan(&self, settings: &Settings, now: Timestamp) -> Vec<Decision<'_>> {
         let workloads = self.workloads.iter().map(|(kind, workload)| (*kind, &**workload));
-        pdb::plan(&Snapshot::new(workloads, self.pdbs.iter().map(|pdb| &**pdb), self.policies()), options, now)
+        pdb::plan(&Snapshot::new(workloads, self.pdbs.iter().map(|pdb| &**pdb), self.policies()), settings, now)
     }
 
     /// The policies that reach the namespace.

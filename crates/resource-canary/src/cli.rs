@@ -6,7 +6,7 @@ use reqwest::header::{HeaderName, HeaderValue};
 use std::path::PathBuf;
 use trimtab_core::canary::{Settings, check_prometheus_url};
 use trimtab_core::duration;
-use trimtab_runtime::cli::CommonFlags;
+use trimtab_runtime::cli::{CommonFlags, WatchFlags};
 use trimtab_runtime::explain::ExplainFlags;
 use trimtab_runtime::listener::ListenAddr;
 use trimtab_runtime::webhook::CertificateFlags;
@@ -20,9 +20,8 @@ const EXAMPLES: &str = "Examples:
 #[derive(Debug, Parser)]
 #[command(name = crate::NAME, version, after_help = EXAMPLES)]
 pub struct Cli {
-    /// See only this namespace [default: all]
-    #[arg(long, value_name = "NAMESPACE")]
-    watch_namespace: Option<String>,
+    #[command(flatten)]
+    pub watch: WatchFlags,
     /// The time between measurements of a step
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = interval)]
     analysis_interval: SignedDuration,
@@ -75,10 +74,6 @@ pub enum Command {
 }
 
 impl Cli {
-    pub fn watch_namespace(&self) -> Option<&str> {
-        self.watch_namespace.as_deref().filter(|namespace| !namespace.is_empty())
-    }
-
     pub fn settings(&self) -> Settings {
         let mut settings = Settings::default();
         settings.prometheus_url.clone_from(&self.prometheus.url);

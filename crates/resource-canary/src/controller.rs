@@ -29,7 +29,7 @@ pub async fn run(cli: &Cli) -> anyhow::Result<()> {
     settings.server_minor_version = server_minor_version(&app.api).await?;
     ensure!(settings.server_minor_version >= 33, "resizing pods in place needs Kubernetes 1.33 or later");
 
-    let (cluster, queue) = (Arc::new(Cluster::new(cli.watch_namespace())), Queue::default());
+    let (cluster, queue) = (Arc::new(Cluster::new(cli.watch.namespace())), Queue::default());
     let counters = Counters::new(&app.metrics);
     let hook = webhook::start(&mut app, cli, &cluster, &counters).await?;
     metrics::publish_gauges(&app.metrics, &cluster, hook.clone());

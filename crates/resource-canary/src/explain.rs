@@ -13,8 +13,8 @@ use trimtab_runtime::explain::{self, ExplainFlags, Kept, Object};
 type Row = explain::Decision<Details>;
 
 pub async fn run(cli: &Cli, flags: &ExplainFlags) -> anyhow::Result<()> {
-    let namespace = flags.only_namespace.as_deref().or(cli.watch_namespace());
-    let kinds = [canary::KIND, Kind::REPLICA_SET, Kind::POD, Kind::VERTICAL_POD_AUTOSCALER];
+    let namespace = flags.only_namespace.as_deref().or(cli.watch.namespace());
+    let kinds = [Canary::KIND, Kind::REPLICA_SET, Kind::POD, Kind::VERTICAL_POD_AUTOSCALER];
     let kinds = kinds.into_iter().chain(WORKLOAD_KINDS.map(canary::WorkloadKind::kind));
     let mut queries: Vec<_> = kinds.map(|kind| watch::query(kind, namespace)).collect();
     // Whoever owns a namespace may not be allowed to list nodes.
@@ -27,7 +27,7 @@ pub async fn run(cli: &Cli, flags: &ExplainFlags) -> anyhow::Result<()> {
     let row = |(canary, snapshot): (&Canary, Snapshot<'_>)| {
         let decision = canary::decide(canary, &snapshot, &settings, &Feedback::default(), now);
         Row {
-            kind: canary::KIND.to_string(),
+            kind: Canary::KIND.to_string(),
             namespace: canary.metadata.namespace.clone(),
             name: canary.metadata.name.clone(),
             action: decision.action.to_string(),
@@ -56,7 +56,7 @@ impl Input {
             watch::strip(metadata);
             pools.share_meta(metadata);
         };
-        if object.is(&canary::KIND) {
+        if object.is(&Canary::KIND) {
             self.canaries.add(object)
         } else if object.is(&Kind::REPLICA_SET) {
             self.replica_sets.add_slim(object, |set, pools| strip(&mut set.metadata, pools))
@@ -70,7 +70,7 @@ impl Input {
         } else if object.is(&Kind::NODE) {
             self.nodes.add(object)
         } else if let Some(index) = WORKLOAD_KINDS.iter().position(|kind| object.is(&kind.kind())) {
-            self.workloads[index].add_slim(object, |workload, _| workload.shrink())
+            self.workloads[index].add_slim(object, |workload, _| workload.slim())
         } else {
             Ok(())
         }

@@ -2,7 +2,8 @@
 
 use crate::view::{ReplicaSet, View, WORKLOAD_KINDS};
 use std::sync::Arc;
-use trimtab_core::canary::{self, Canary, HOLD, Node, Vpa, Workload, WorkloadKind};
+use trimtab_core::canary::keys::HOLD;
+use trimtab_core::canary::{Canary, Node, Vpa, Workload, WorkloadKind};
 use trimtab_core::object::{Key, Kind, Meta, Text, TextMap};
 use trimtab_core::pod::Pod;
 use trimtab_runtime::cache::{Change, Pools, State};
@@ -28,7 +29,7 @@ pub fn query(kind: Kind, namespace: Option<&str>) -> Query {
 impl Cluster {
     pub fn new(namespace: Option<&str>) -> Self {
         Self {
-            canaries: Cache::new(query(canary::KIND, namespace)),
+            canaries: Cache::new(query(Canary::KIND, namespace)),
             workloads: WORKLOAD_KINDS.map(|kind| (kind, Cache::new(query(kind.kind(), namespace)))),
             replica_sets: Cache::new(query(Kind::REPLICA_SET, namespace)),
             pods: Cache::new(query(Kind::POD, namespace)),
@@ -54,7 +55,7 @@ impl Cluster {
             let (kind, on_rollout, wake) = (*kind, on_rollout.clone(), self.waking(queue, Self::users_of_workload));
             let mut pools = Pools::default();
             let slim = move |mut workload: Workload| {
-                workload.shrink();
+                workload.slim();
                 pools.share_meta(&mut workload.metadata);
                 Some(workload)
             };

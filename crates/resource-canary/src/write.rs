@@ -10,7 +10,8 @@ use anyhow::{Context, anyhow};
 use futures::StreamExt;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Map, Value, json};
-use trimtab_core::canary::{self, Canary, Decision, FINALIZER, HOLD, Purpose, Reason, Resize, WorkloadRef, Write};
+use trimtab_core::canary::keys::{FINALIZER, HOLD};
+use trimtab_core::canary::{Canary, Decision, Purpose, Reason, Resize, WorkloadRef, Write};
 use trimtab_core::object::{Key, Kind, Text};
 use trimtab_runtime::api::Raw;
 use trimtab_runtime::{ApiError, Event, Patch, Versioned};
@@ -168,7 +169,7 @@ impl<'a> Writer<'a> {
 
     async fn patch_canary(&mut self, patch: Patch, version: &mut Text) -> Result<(), ApiError> {
         *version =
-            self.patch(canary::KIND, self.key.clone(), patch.if_version(version), version).await?.version().into();
+            self.patch(Canary::KIND, self.key.clone(), patch.if_version(version), version).await?.version().into();
         Ok(())
     }
 
@@ -190,7 +191,7 @@ impl<'a> Writer<'a> {
     fn publish(&self, is_warning: bool, reason: Reason, message: &str) {
         let Some(canary) = self.view.canary(&self.key.name) else { return };
         let event = if is_warning { Event::warning } else { Event::normal };
-        self.controller.events.publish(event(&canary::KIND, &canary.metadata, reason.to_string(), message));
+        self.controller.events.publish(event(&Canary::KIND, &canary.metadata, reason.to_string(), message));
     }
 }
 

@@ -41,6 +41,20 @@ pub struct CommonFlags {
     pub log_level: LevelFilter,
 }
 
+/// For a controller that can be confined to one namespace.
+#[derive(Args, Clone, Debug)]
+pub struct WatchFlags {
+    /// See only this namespace [default: all]
+    #[arg(long, value_name = "NAMESPACE", value_parser = namespace)]
+    watch_namespace: Option<String>,
+}
+
+impl WatchFlags {
+    pub fn namespace(&self) -> Option<&str> {
+        self.watch_namespace.as_deref().filter(|namespace| !namespace.is_empty())
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]
 pub enum LogFormat {
     #[default]
@@ -92,6 +106,17 @@ fn matches<C: Parser>(args: impl IntoIterator<Item = impl Into<OsString>>) -> Re
 
 fn from_matches<C: Parser>(matches: &ArgMatches) -> Result<C, clap::Error> {
     C::from_arg_matches(matches).map_err(|error| error.format(&mut command::<C>()))
+}
+
+/// Reads a flag's value as the name of a namespace. An empty value names none.
+pub fn namespace(text: &str) -> Result<String, &'static str> {
+    let name = text.trim();
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    if name.len() <= 63 && name.chars().all(allowed) && name.trim_matches('-') == name {
+        Ok(name.to_owned())
+    } else {
+        Err("it is not the name of a namespace")
+    }
 }
 
 fn go_boolean(arg: Arg) -> Arg {

@@ -4,7 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use trimtab_core::condition::whole_seconds;
 use trimtab_core::object::Kind;
-use trimtab_core::vpa::{Action, Decision, Outcome, RESIZED_AT_ANNOTATION, ROUND_ANNOTATION, Round, Vpa};
+use trimtab_core::vpa::keys::{RESIZED_AT, ROUND};
+use trimtab_core::vpa::{Action, Decision, Outcome, Round, Vpa};
 use trimtab_runtime::{Api, ApiError, Patch};
 
 /// The stock updater's mark on a pod that it has resized.
@@ -31,7 +32,7 @@ pub async fn update(api: &Api, decision: &Decision, version: &str) -> Outcome {
 }
 
 pub async fn store_round(api: &Api, vpa: &Vpa, round: Round) -> Result<(), ApiError> {
-    let patch = Patch::merge(json!({"metadata": {"annotations": {ROUND_ANNOTATION: round.to_string()}}}));
+    let patch = Patch::merge(json!({"metadata": {"annotations": {ROUND: round.to_string()}}}));
     api.patch(&Kind::VERTICAL_POD_AUTOSCALER, &vpa.metadata.key(), patch.if_uid(&vpa.metadata.uid)).await.map(drop)
 }
 
@@ -43,7 +44,7 @@ async fn resize(api: &Api, decision: &Decision, version: &str) -> Result<(), Api
     api.patch(&Kind::POD, &pod.key(), resources.to("resize").if_version(version)).await?;
 
     // The subresource drops any change to the metadata, so the marks take a write of their own.
-    let marks = json!({"metadata": {"annotations": {UPDATED_ANNOTATION: "true", RESIZED_AT_ANNOTATION: now}}});
+    let marks = json!({"metadata": {"annotations": {UPDATED_ANNOTATION: "true", RESIZED_AT: now}}});
     if let Err(error) = api.patch(&Kind::POD, &pod.key(), Patch::merge(marks).if_uid(&pod.uid)).await {
         tracing::warn!(pod = %pod.key(), %error, "resized the pod, but cannot annotate it");
     }

@@ -166,7 +166,7 @@ impl Watches<'_> {
         let (caches, settings, mut pools) = (Arc::clone(self.caches), self.settings.clone(), Pools::default());
         let keep = move |mut object: T| {
             let metadata = metadata(&mut object);
-            metadata.annotations.retain(vpa::reads_annotation);
+            metadata.annotations.retain(vpa::keys::is_read);
             settings.covers(&metadata.namespace).then(|| {
                 share(&mut object, &mut pools);
                 object

@@ -158,17 +158,17 @@ pub struct Notice {
 /// One request to the API server.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
-    /// Put [`FINALIZER`](super::FINALIZER) on the canary.
+    /// Put [`FINALIZER`](super::keys::FINALIZER) on the canary.
     AddFinalizer,
     /// Replace the canary's status.
     Status(Box<Status>),
-    /// Put [`HOLD`](super::HOLD) on the workload's own metadata.
+    /// Put [`HOLD`](super::keys::HOLD) on the workload's own metadata.
     Hold(WorkloadRef),
     /// Patch a pod.
     Resize(Resize),
-    /// Take [`HOLD`](super::HOLD) off the workload.
+    /// Take [`HOLD`](super::keys::HOLD) off the workload.
     Release(WorkloadRef),
-    /// Take [`FINALIZER`](super::FINALIZER) off the canary.
+    /// Take [`FINALIZER`](super::keys::FINALIZER) off the canary.
     RemoveFinalizer,
 }
 

@@ -9,6 +9,8 @@
 //! | In a run | `run`, which asks `harm` for a reason to stop, then `progress` and `analysis` for the next move |
 //! | Undoing a run | `rollback` |
 
+pub mod keys;
+
 mod admission;
 mod analysis;
 mod api;
@@ -47,14 +49,3 @@ pub use resources::ResourceMap;
 pub use snapshot::{Node, Snapshot};
 pub use vpa::Vpa;
 pub use workload::{Workload, WorkloadKind, WorkloadRef};
-
-use crate::object::Kind;
-
-/// The custom resource.
-pub const KIND: Kind = Kind::namespaced("trimtab.dev/v1alpha1", "ResourceCanary", "resourcecanaries");
-
-/// The finalizer that a canary carries during a run.
-pub const FINALIZER: &str = "trimtab.dev/resource-canary";
-
-/// The annotation that names the canary on its target during a run. The VPA updater leaves such a workload alone.
-pub const HOLD: &str = "trimtab.dev/resource-canary";

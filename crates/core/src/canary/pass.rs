@@ -1,8 +1,9 @@
 //! One pass of the state machine: what it reads, what it gathers, and how that becomes a decision.
 
 use super::api::{Duration, Fault, Spec, Tokens};
+use super::keys::{FINALIZER, HOLD};
 use super::snapshot::{NoTarget, Target};
-use super::{Action, Canary, Decision, Details, FINALIZER, Feedback, HOLD, Notice, Outcome, Phase, Query, Reason};
+use super::{Action, Canary, Decision, Details, Feedback, Notice, Outcome, Phase, Query, Reason};
 use super::{Resize, ResourceMap, Snapshot, Status, Write, idle, pods, progress, result, run};
 use crate::condition::{self, Condition};
 use crate::pod::Pod;

@@ -1,7 +1,8 @@
 //! The objects around a canary, and how they belong together.
 
+use super::keys::HOLD;
 use super::workload::{Template, controls};
-use super::{Canary, HOLD, ResourceMap, Vpa, Workload, WorkloadKind, WorkloadRef, pods};
+use super::{Canary, ResourceMap, Vpa, Workload, WorkloadKind, WorkloadRef, pods};
 use crate::object::{Kind, Meta, Text};
 use crate::pod::{ConditionType, Pod, PodCondition, PodStatus};
 use serde::Deserialize;

@@ -1,6 +1,7 @@
 //! Deciding for every canary of a large namespace, without a pass over all its objects for each.
 
-use super::{Canary, HOLD, Snapshot, Workload};
+use super::keys::HOLD;
+use super::{Canary, Snapshot, Workload};
 use crate::object::Meta;
 use std::collections::{BTreeSet, HashMap};
 

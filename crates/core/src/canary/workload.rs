@@ -1,6 +1,6 @@
 //! The three kinds of target, as far as rules read them.
 
-use super::HOLD;
+use super::keys::HOLD;
 use crate::object::{IntOrString, Kind, Meta, Owner, Text, TextMap};
 use crate::pod::{Container, PodSpec, Resources};
 use serde::Deserialize;
@@ -71,7 +71,7 @@ impl Workload {
     }
 
     /// Drops the labels and annotations that no rule reads.
-    pub fn shrink(&mut self) {
+    pub fn slim(&mut self) {
         self.metadata.labels.retain(|key| FLUX.contains(&key));
         self.metadata.annotations.retain(|key| [REVISION, HOLD, ARGO_CD].contains(&key));
     }

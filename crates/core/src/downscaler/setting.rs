@@ -77,7 +77,7 @@ impl Setting {
     }
 
     /// The text that applies when no scope sets it.
-    pub fn default_text(self) -> Option<&'static str> {
+    pub(crate) fn default_text(self) -> Option<&'static str> {
         match self {
             Exclude | ScaleChildren | UpscaleExcluded => Some("false"),
             Replicas => Some("0"),

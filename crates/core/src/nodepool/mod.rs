@@ -19,15 +19,12 @@ pub use rules::{
     InvalidSchedule, Method, Objects, Reading, Reason, Samples, Settings, Stuck, threshold,
 };
 
+use crate::duration::after;
 use jiff::{SignedDuration, Timestamp};
 
 /// An instant that is not recorded counts as now, so nothing times out on missing data.
 fn elapsed(since: Option<Timestamp>, now: Timestamp) -> SignedDuration {
     since.map_or(SignedDuration::ZERO, |since| now.duration_since(since).max(SignedDuration::ZERO))
-}
-
-fn after(instant: Timestamp, wait: SignedDuration) -> Timestamp {
-    instant.checked_add(wait).unwrap_or(Timestamp::MAX)
 }
 
 /// A count, as the API stores it.

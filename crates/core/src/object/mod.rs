@@ -4,11 +4,13 @@ mod int_or_string;
 mod kind;
 mod meta;
 mod text_map;
+mod unchecked;
 
 pub use int_or_string::IntOrString;
 pub use kind::{Kind, group_of};
 pub use meta::{Key, Meta, Owner};
 pub use text_map::{Labels, TextMap};
+pub(crate) use unchecked::{decode, drop_nulls};
 
 /// Immutable text that is cheap to clone, so that a cache can store equal strings once.
 pub type Text = std::sync::Arc<str>;

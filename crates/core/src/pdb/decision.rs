@@ -3,7 +3,7 @@
 use super::named::named;
 use super::resolve::Resolution;
 use super::{
-    Amount, Budget, Class, Function, Notice, NoticeReason, Options, Pdb, Policy, Ruling, UnhealthyPodEviction,
+    Amount, Budget, Class, Function, Notice, NoticeReason, Pdb, Policy, Ruling, Settings, UnhealthyPodEviction,
     Workload, WorkloadKind, ZeroDisruption,
 };
 use crate::selector::Selector;
@@ -185,13 +185,13 @@ impl Decision<'_> {
     }
 
     /// Turns what is asked into a PDB, given the workload's shape and the time.
-    pub(super) fn apply(&mut self, name: String, asked: Resolution<'_>, options: &Options, now: Timestamp) {
+    pub(super) fn apply(&mut self, name: String, asked: Resolution<'_>, settings: &Settings, now: Timestamp) {
         let (replicas, size) = (self.workload.replicas(), self.workload.size());
         let pods = u64::from(replicas) * u64::from(size);
         let at_least = |pods| Budget::MinAvailable(Amount::Pods(pods));
         let Resolution { class, function, ruling, mut budget, mut unhealthy_pod_eviction, windows, mut notices } =
             asked;
-        let may_clamp = class != Class::Custom && options.zero_disruption == ZeroDisruption::Clamp;
+        let may_clamp = class != Class::Custom && settings.zero_disruption == ZeroDisruption::Clamp;
         let mut desired_groups = None;
 
         self.reason = if windows.iter().any(|window| window.is_open(now)) {

@@ -6,14 +6,14 @@
 //! ```
 //! use serde_json::{from_value, json};
 //! use trimtab_core::jiff::Timestamp;
-//! use trimtab_core::pdb::{Amount, Budget, Options, Snapshot, Workload, WorkloadKind, plan};
+//! use trimtab_core::pdb::{Amount, Budget, Settings, Snapshot, Workload, WorkloadKind, plan};
 //!
 //! let set: Workload = from_value(json!({
 //!     "metadata": {"name": "vllm", "annotations": {"pdboperator.io/availability-class": "mission-critical"}},
 //!     "spec": {"replicas": 4, "leaderWorkerTemplate": {"size": 8}},
 //! }))?;
 //! let snapshot = Snapshot::new([(WorkloadKind::LeaderWorkerSet, &set)], [], []);
-//! let decisions = plan(&snapshot, &Options::default(), Timestamp::UNIX_EPOCH);
+//! let decisions = plan(&snapshot, &Settings::default(), Timestamp::UNIX_EPOCH);
 //! assert_eq!(decisions[0].target.as_ref().unwrap().budget, Budget::MinAvailable(Amount::Pods(24)));
 //! # Ok::<(), serde_json::Error>(())
 //! ```
@@ -27,12 +27,12 @@ mod decision;
 mod named;
 mod notice;
 mod object;
-mod options;
 mod overlap;
 mod plan;
 mod policy;
 mod resolve;
 mod schema;
+mod settings;
 mod status;
 mod window;
 mod workload;
@@ -47,13 +47,13 @@ pub use decision::{Action, Change, Decision, Reason, Target};
 pub use named::UnknownName;
 pub use notice::{Notice, NoticeReason};
 pub use object::Pdb;
-pub use options::{Options, UnhealthyPodEviction, ZeroDisruption};
 pub use plan::{Snapshot, plan};
 pub use policy::Policy;
 pub use resolve::{Ruling, Source};
 pub use schema::PolicyStatus;
 #[cfg(feature = "crd")]
 pub use schema::crd;
+pub use settings::{Settings, UnhealthyPodEviction, ZeroDisruption};
 pub use status::Tally;
 pub use workload::{Workload, WorkloadKind};
 pub use write::Write;

@@ -41,7 +41,7 @@ pub(super) struct Spec {
 
 impl Pdb {
     /// Whether it carries the label of managed PDBs.
-    pub fn is_managed(&self) -> bool {
+    pub(crate) fn is_managed(&self) -> bool {
         self.metadata.labels.get(keys::MANAGED_BY) == Some(keys::OPERATOR)
     }
 

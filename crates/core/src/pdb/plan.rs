@@ -2,7 +2,7 @@
 
 use super::overlap::{Claims, Pods};
 use super::resolve::{self, Resolution, Winner};
-use super::{Decision, Notice, NoticeReason, Options, Pdb, Policy, Reason, Workload, WorkloadKind, keys};
+use super::{Decision, Notice, NoticeReason, Pdb, Policy, Reason, Settings, Workload, WorkloadKind, keys};
 use crate::leader_worker_set::NAME_LABEL;
 use crate::selector::Selector;
 use jiff::Timestamp;
@@ -64,7 +64,7 @@ impl<'a> Snapshot<'a> {
 }
 
 /// One decision for each workload, by name and then kind.
-pub fn plan<'a>(snapshot: &Snapshot<'a>, options: &Options, now: Timestamp) -> Vec<Decision<'a>> {
+pub fn plan<'a>(snapshot: &Snapshot<'a>, settings: &Settings, now: Timestamp) -> Vec<Decision<'a>> {
     let workloads = &snapshot.workloads;
     let selectors: Vec<_> = workloads.iter().map(|(kind, workload)| workload.selector(*kind)).collect();
     let pod_labels: Vec<_> = workloads.iter().flat_map(|(kind, workload)| workload.pod_labels(*kind)).collect();
@@ -82,8 +82,8 @@ pub fn plan<'a>(snapshot: &Snapshot<'a>, options: &Options, now: Timestamp) -> V
 
     let mut contenders = Vec::new();
     for (decision, selector) in decisions.iter_mut().zip(&selectors) {
-        let winner = resolve::winner(&snapshot.policies, decision.workload, options);
-        match decision.qualify(winner, &snapshot.policies, selector, &users, options) {
+        let winner = resolve::winner(&snapshot.policies, decision.workload, settings);
+        match decision.qualify(winner, &snapshot.policies, selector, &users, settings) {
             Ok(asked) => contenders.push((decision, selector, asked)),
             Err((reason, notice)) => {
                 decision.refuse(reason, notice);
@@ -114,7 +114,7 @@ pub fn plan<'a>(snapshot: &Snapshot<'a>, options: &Options, now: Timestamp) -> V
         };
         managed.add(&name, selector);
         names.insert(name.clone());
-        decision.apply(name, asked, options, now);
+        decision.apply(name, asked, settings, now);
     }
     decisions
 }
@@ -148,7 +148,7 @@ impl<'a> Decision<'a> {
         policies: &[&Policy],
         selector: &'s Selector,
         users: &Claims<'s>,
-        options: &Options,
+        settings: &Settings,
     ) -> Result<Resolution<'a>, (Reason, Option<Notice>)> {
         let (kind, workload) = (self.kind, self.workload);
         if workload.metadata.is_terminating() {
@@ -161,7 +161,7 @@ impl<'a> Decision<'a> {
         // A broken selector selects nothing, but a mistake in a policy must not take a budget away.
         let broken = policies
             .iter()
-            .find(|policy| !is_selected && self.existing.iter().any(|pdb| policy.has_lost(pdb, options)));
+            .find(|policy| !is_selected && self.existing.iter().any(|pdb| policy.has_lost(pdb, settings)));
         if !is_selected && broken.is_none() {
             return Err((Reason::NotSelected, None));
         }
@@ -194,7 +194,7 @@ impl<'a> Decision<'a> {
             return Err((Reason::PolicyInvalid, Some(NoticeReason::PolicyInvalid.with(message))));
         }
         let reason = if winner.is_some() { Reason::PolicyInvalid } else { Reason::InvalidConfiguration };
-        resolve::resolve(workload, winner, options).map_err(|notice| (reason, Some(notice)))
+        resolve::resolve(workload, winner, settings).map_err(|notice| (reason, Some(notice)))
     }
 
     fn refuse(&mut self, reason: Reason, notice: Option<Notice>) {

@@ -3,7 +3,7 @@
 use super::schema::{CustomConfig, MAX_EXPRESSIONS, MAX_PRIORITY, Spec, WorkloadSelector};
 use super::window::Window;
 use super::{
-    Amount, Budget, Class, Enforcement, Function, Options, Pdb, PolicyStatus, UnhealthyPodEviction, Workload, keys,
+    Amount, Budget, Class, Enforcement, Function, Pdb, PolicyStatus, Settings, UnhealthyPodEviction, Workload, keys,
 };
 use crate::object::{IntOrString, Kind, Meta};
 use crate::selector::{Operator, Selector};
@@ -69,25 +69,25 @@ impl Policy {
     }
 
     /// Whether it can bear on anything in `namespace`. One with a broken selector may have made PDBs anywhere.
-    pub fn reaches(&self, namespace: &str, options: &Options) -> bool {
+    pub fn reaches(&self, namespace: &str, settings: &Settings) -> bool {
         let home = &*self.metadata.namespace;
-        let global = options.global_policy_namespaces.as_ref().is_none_or(|all| all.iter().any(|one| one == home));
+        let global = settings.global_policy_namespaces.as_ref().is_none_or(|all| all.iter().any(|one| one == home));
         !self.metadata.is_terminating()
             && (global || home == namespace)
             && self.scope.as_ref().is_none_or(|scope| admits(&scope.namespaces, namespace))
     }
 
     /// Whether `pdb` was made under it before its selector stopped being valid.
-    pub(super) fn has_lost(&self, pdb: &Pdb, options: &Options) -> bool {
+    pub(super) fn has_lost(&self, pdb: &Pdb, settings: &Settings) -> bool {
         self.scope.is_none()
-            && self.reaches(&pdb.metadata.namespace, options)
+            && self.reaches(&pdb.metadata.namespace, settings)
             && pdb.metadata.annotations.get(keys::POLICY_SOURCE) == Some(&self.metadata.name)
     }
 
     /// Whether it competes for `workload`.
-    pub fn selects(&self, workload: &Workload, options: &Options) -> bool {
+    pub fn selects(&self, workload: &Workload, settings: &Settings) -> bool {
         let function = workload.annotation(keys::FUNCTION).and_then(|text| text.parse().ok());
-        self.reaches(&workload.metadata.namespace, options)
+        self.reaches(&workload.metadata.namespace, settings)
             && self.scope.as_ref().is_some_and(|scope| {
                 scope.labels.matches(&workload.metadata.labels)
                     && admits(&scope.names, workload.known_as())

@@ -4,7 +4,7 @@ use super::named::named;
 use super::policy::Terms;
 use super::window::Window;
 use super::{
-    Amount, Budget, Class, Enforcement, Function, Notice, NoticeReason, Options, Policy, UnhealthyPodEviction,
+    Amount, Budget, Class, Enforcement, Function, Notice, NoticeReason, Policy, Settings, UnhealthyPodEviction,
     Workload, keys,
 };
 use std::borrow::Cow;
@@ -73,8 +73,8 @@ pub(super) fn rank(policies: &mut [&Policy]) {
     policies.sort_by_cached_key(|policy| (std::cmp::Reverse(policy.priority), policy.metadata.key().to_string()));
 }
 
-pub(super) fn winner<'a>(ranked: &[&'a Policy], workload: &Workload, options: &Options) -> Option<Winner<'a>> {
-    let selects = |policy: &&Policy| policy.selects(workload, options);
+pub(super) fn winner<'a>(ranked: &[&'a Policy], workload: &Workload, settings: &Settings) -> Option<Winner<'a>> {
+    let selects = |policy: &&Policy| policy.selects(workload, settings);
     let mut policies = ranked.iter().copied();
     let policy = policies.find(selects)?;
     Some(Winner { policy, rival: policies.take_while(|other| other.priority == policy.priority).find(selects) })
@@ -95,7 +95,7 @@ pub(super) struct Resolution<'a> {
 pub(super) fn resolve<'a>(
     workload: &Workload,
     winner: Option<Winner<'a>>,
-    options: &Options,
+    settings: &Settings,
 ) -> Result<Resolution<'a>, Notice> {
     let mut reader = Reader { workload, notices: Vec::new() };
     let asked = reader.annotation(keys::CLASS, |text| match text.parse() {
@@ -120,7 +120,7 @@ pub(super) fn resolve<'a>(
             function,
             ruling: Ruling::NoPolicy,
             budget: Budget::MinAvailable(Amount::Percent(percent)),
-            unhealthy_pod_eviction: options.unhealthy_pod_eviction,
+            unhealthy_pod_eviction: settings.unhealthy_pod_eviction,
             windows: Vec::from_iter(own_window).into(),
             notices: reader.notices,
         });
@@ -147,7 +147,7 @@ pub(super) fn resolve<'a>(
         Source::Policy | Source::Minimum => Function::guess(&workload.metadata.name),
     });
     let (budget, unhealthy_pod_eviction) = match class.percent(function) {
-        Some(percent) => (Budget::MinAvailable(Amount::Percent(percent)), options.unhealthy_pod_eviction),
+        Some(percent) => (Budget::MinAvailable(Amount::Percent(percent)), settings.unhealthy_pod_eviction),
         None => terms.custom.ok_or_else(unusable)?,
     };
 

@@ -1,6 +1,6 @@
 //! The status of policies, which sums up every namespace.
 
-use super::{Decision, Options, Policy, PolicyStatus};
+use super::{Decision, Policy, PolicyStatus, Settings};
 use crate::condition::{self, Condition, whole_seconds};
 use crate::object::Key;
 use jiff::Timestamp;
@@ -28,12 +28,12 @@ impl Tally {
         &mut self,
         decisions: &[Decision<'_>],
         policies: impl IntoIterator<Item = &'a Policy>,
-        options: &Options,
+        settings: &Settings,
     ) {
         for policy in policies {
             let entry = self.0.entry(policy.metadata.key()).or_default();
             entry.selects_any =
-                entry.selects_any || decisions.iter().any(|decision| policy.selects(decision.workload, options));
+                entry.selects_any || decisions.iter().any(|decision| policy.selects(decision.workload, settings));
         }
         for decision in decisions {
             let (Some(policy), Some(target)) = (decision.policy, &decision.target) else { continue };

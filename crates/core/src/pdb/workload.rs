@@ -84,7 +84,7 @@ impl Workload {
     }
 
     /// Forgets what no decision reads, so that a cache is smaller and sees fewer changes.
-    pub fn shrink(&mut self) {
+    pub fn slim(&mut self) {
         // A policy may demand any annotation, but reads only whether it is there.
         let annotations = self.metadata.annotations.iter().filter(|(_, value)| !value.is_empty());
         let read = |key: &str| key.starts_with(keys::PREFIX);

@@ -3,7 +3,8 @@
 mod resources;
 mod status;
 
-pub use resources::{Amounts, QosClass, Resource, Resources};
+pub(crate) use resources::QosClass;
+pub use resources::{Amounts, Resource, Resources};
 pub use status::{ConditionType, ContainerState, ContainerStatus, Phase, PodCondition, PodStatus, Terminated};
 
 use crate::object::{Meta, Text};

@@ -89,14 +89,14 @@ pub struct Resources {
 impl Resources {
     /// What a pod made from a template gets: a limit without a request implies an equal request.
     #[must_use]
-    pub fn defaulted(self) -> Self {
+    pub(crate) fn defaulted(self) -> Self {
         Self { requests: self.requests.or(self.limits), ..self }
     }
 }
 
 /// A pod's quality of service class. A resize in place cannot change it.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum QosClass {
+pub(crate) enum QosClass {
     /// Every container has both limits, and requests equal to them.
     Guaranteed,
     /// Neither of the others.

@@ -2,13 +2,12 @@
 
 use super::control::Controlled;
 use super::due::Due;
+use super::keys::BOOST_PREFIX;
 use super::limit_range::Ranges;
 use super::method::Method;
 use super::wanted::{Managed, managed_containers};
-use super::{
-    Action, Admission, BOOST_ANNOTATION_PREFIX, CANARY_ANNOTATION, Clock, ContainerUpdate, History, Mode, Reason,
-    Refusal, Round, Settings, Vpa, gate,
-};
+use super::{Action, Admission, Clock, ContainerUpdate, History, Mode, Reason, Refusal, Round, Settings, Vpa, gate};
+use crate::canary::keys::HOLD;
 use crate::pod::Resource;
 
 /// What the pods of one VPA are judged by.
@@ -136,13 +135,13 @@ pub(super) fn active_mode(vpa: &Vpa, settings: &Settings) -> Result<Mode, Refusa
 
 /// A canary or a boost has given the pod other values on purpose.
 fn not_in_other_hands(Controlled { pod, top, .. }: Controlled<'_>) -> Result<(), Refusal> {
-    if let Some(canary) = top.workload.metadata.annotations.get(CANARY_ANNOTATION) {
+    if let Some(canary) = top.workload.metadata.annotations.get(HOLD) {
         return Err(Reason::CanaryInProgress.because(format!(
             "ResourceCanary {canary} is validating {} {}; updates go on when its run ends",
             top.owner.kind, top.owner.name
         )));
     }
-    if pod.metadata.annotations.iter().any(|(key, _)| key.starts_with(BOOST_ANNOTATION_PREFIX)) {
+    if pod.metadata.annotations.iter().any(|(key, _)| key.starts_with(BOOST_PREFIX)) {
         return Err(Reason::StartupBoost.because("the pod has a CPU startup boost, which this updater does not end"));
     }
     Ok(())

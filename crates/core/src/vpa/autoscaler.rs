@@ -2,7 +2,8 @@
 //!
 //! A malformed one still decodes, because it still competes for its pods. It carries its first fault instead.
 
-use super::{ROUND_ANNOTATION, Round, Settings};
+use super::keys::ROUND;
+use super::{Round, Settings};
 use crate::object::{Meta, Text};
 use crate::pod::{Amounts, Resource};
 use jiff::SignedDuration;
@@ -92,7 +93,7 @@ pub(super) struct Recommendation {
 
 impl Vpa {
     /// Its own `minReplicas` if it has a valid one, else the default of `settings`.
-    pub fn effective_min_replicas(&self, settings: &Settings) -> u32 {
+    pub(crate) fn effective_min_replicas(&self, settings: &Settings) -> u32 {
         self.min_replicas.unwrap_or(settings.min_replicas)
     }
 
@@ -101,7 +102,7 @@ impl Vpa {
     }
 
     pub(super) fn round(&self) -> Option<Round> {
-        Round::parse(self.metadata.annotations.get(ROUND_ANNOTATION)?)
+        Round::parse(self.metadata.annotations.get(ROUND)?)
     }
 
     /// The container's own policy, else the one for `*`. The two are never merged.

@@ -3,14 +3,15 @@
 //! Evictions happen in rounds. A pod that was made during a round is left alone until the round's wait is over, and
 //! each round that follows closely on the last waits twice as long.
 
-use super::{Clock, ROUND_ANNOTATION, Reason, Refusal, after};
+use super::keys::ROUND;
+use super::{Clock, Reason, Refusal, after};
 use crate::pod::Pod;
 use jiff::{SignedDuration, Timestamp};
 use std::fmt;
 
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(12);
 
-/// A round of evictions. It prints as the value of [`ROUND_ANNOTATION`]: `2@2026-03-02T12:00:00Z`.
+/// A round of evictions. It prints as the value of [`ROUND`]: `2@2026-03-02T12:00:00Z`.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Round {
     number: u64,
@@ -45,7 +46,7 @@ impl Round {
         }
         Err(Reason::EvictionBackoff.because(format!(
             "the pod was made during eviction round {} and is due again, so it is left alone until {ends}; check that \
-             the admission controller sets the recommended values, or remove the VPA's annotation {ROUND_ANNOTATION}",
+             the admission controller sets the recommended values, or remove the VPA's annotation {ROUND}",
             self.number
         )))
     }

@@ -1,7 +1,8 @@
 //! Whether a pod's update is due, and how urgent it is.
 
+use super::keys::RESIZED_AT;
 use super::wanted::{Goal, Managed};
-use super::{Clock, RESIZED_AT_ANNOTATION, Reason, Refusal, Settings, Vpa, after};
+use super::{Clock, Reason, Refusal, Settings, Vpa, after};
 use crate::duration;
 use crate::pod::{Pod, Resource};
 use jiff::{SignedDuration, Timestamp};
@@ -77,7 +78,7 @@ impl Goal {
 
 /// When the updater last resized the pod.
 pub(super) fn resized_at(pod: &Pod) -> Option<Timestamp> {
-    pod.metadata.annotations.get(RESIZED_AT_ANNOTATION)?.parse().ok()
+    pod.metadata.annotations.get(RESIZED_AT)?.parse().ok()
 }
 
 /// The distance between the summed requests and the summed targets, as a share of the former.

@@ -39,6 +39,7 @@
 //! ```
 
 pub mod gate;
+pub mod keys;
 
 mod admission;
 mod assess;
@@ -72,30 +73,8 @@ pub use snapshot::Snapshot;
 pub use wanted::ContainerUpdate;
 pub use workload::{WELL_KNOWN, Workload, Workloads};
 
-use jiff::{SignedDuration, Timestamp};
-
-/// The VPA annotation that holds the loop brake's [`Round`].
-pub const ROUND_ANNOTATION: &str = "trimtab.dev/eviction-round";
-/// The pod annotation that holds the time of its last resize.
-pub const RESIZED_AT_ANNOTATION: &str = "trimtab.dev/resized-at";
-/// The workload annotation that names the ResourceCanary which is validating it.
-const CANARY_ANNOTATION: &str = "trimtab.dev/resource-canary";
-/// The pod annotation in which the admission controller lists the containers that it saw.
-const OBSERVED_ANNOTATION: &str = "vpaObservedContainers";
-/// Starts the keys of the pod annotations that mark a CPU startup boost.
-const BOOST_ANNOTATION_PREFIX: &str = "vpaCpuStartupBoost/";
-
-/// Whether a rule reads the annotation with this key, on any kind of object. A cache may drop the others.
-pub fn reads_annotation(key: &str) -> bool {
-    let size = crate::leader_worker_set::SIZE_ANNOTATION;
-    [ROUND_ANNOTATION, RESIZED_AT_ANNOTATION, CANARY_ANNOTATION, OBSERVED_ANNOTATION, size].contains(&key)
-        || key.starts_with(BOOST_ANNOTATION_PREFIX)
-}
-
-/// `start + wait`, or the end of time.
-fn after(start: Timestamp, wait: SignedDuration) -> Timestamp {
-    start.checked_add(wait).unwrap_or(Timestamp::MAX)
-}
+use crate::duration::after;
+use jiff::Timestamp;
 
 /// The present instant. Rules compare against it through [`Clock::is_before`], so that it learns when the first of
 /// their answers would change.

@@ -2,9 +2,10 @@
 //!
 //! The arithmetic is the admission controller's, to the millicore. Any difference would make a replacement due again.
 
+use super::Vpa;
 use super::autoscaler::{Policy, Recommendation};
+use super::keys::OBSERVED;
 use super::limit_range::{Range, Ranges, positive};
-use super::{OBSERVED_ANNOTATION, Vpa};
 use crate::object::Text;
 use crate::pod::{Amounts, Container, Pod, Resource, Resources};
 
@@ -99,7 +100,7 @@ pub(super) fn current_resources(pod: &Pod, container: &Container) -> Resources {
 
 /// The containers that the admission controller saw, if it says. One that was injected later is beyond its reach.
 fn observed_containers(pod: &Pod) -> Option<Vec<&str>> {
-    let list = pod.metadata.annotations.get(OBSERVED_ANNOTATION)?;
+    let list = pod.metadata.annotations.get(OBSERVED)?;
     let names: Vec<_> = if list.is_empty() { Vec::new() } else { list.split(", ").collect() };
     names.iter().all(|name| is_dns_label(name)).then_some(names)
 }

@@ -71,12 +71,12 @@ impl Input {
     fn add(&mut self, object: &Object) -> anyhow::Result<()> {
         let slim = |metadata: &mut Meta, pools: &mut Pools| {
             metadata.labels = TextMap::default();
-            metadata.annotations.retain(vpa::reads_annotation);
+            metadata.annotations.retain(vpa::keys::is_read);
             pools.share_meta(metadata);
         };
         if object.is(&Kind::POD) {
             self.pods.add_slim(object, |pod, pools| {
-                pod.metadata.annotations.retain(vpa::reads_annotation);
+                pod.metadata.annotations.retain(vpa::keys::is_read);
                 pools.share_pod(pod);
             })?;
         } else if object.is(&Kind::VERTICAL_POD_AUTOSCALER) {

@@ -15,9 +15,8 @@ pub(super) use spec::{Selection, Spec};
 pub(super) use status::{Measurement, Persistence, Progress, Rollback, SelectedPod, Tokens, Validation};
 pub use status::{Phase, PodState, Status};
 
-use crate::object::Meta;
+use crate::object::{Kind, Meta, decode, drop_nulls};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 /// A ResourceCanary.
@@ -42,6 +41,9 @@ pub(super) enum Fault {
 }
 
 impl Canary {
+    /// Where the API serves it.
+    pub const KIND: Kind = Kind::namespaced("trimtab.dev/v1alpha1", "ResourceCanary", "resourcecanaries");
+
     /// The name of the workload that it targets.
     pub fn target_name(&self) -> &str {
         &self.spec.target_ref.name
@@ -83,24 +85,5 @@ impl From<Unchecked> for Canary {
             None
         });
         Self { metadata, status: status.unwrap_or_default(), spec, fault }
-    }
-}
-
-fn decode<T: DeserializeOwned>(field: &str, value: &Value) -> Result<T, String> {
-    serde_path_to_error::deserialize(value).map_err(|error| match error.path().iter().next() {
-        Some(_) => format!("{field}.{}: {}", error.path(), error.inner()),
-        None => format!("{field}: {}", error.inner()),
-    })
-}
-
-/// The API server reads a null as an omitted field.
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, value| !value.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
     }
 }

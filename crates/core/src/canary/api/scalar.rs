@@ -8,7 +8,7 @@ use std::fmt;
 /// A duration in whole `h`, `m`, `s` and `ms`.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Duration(pub SignedDuration);
+pub(crate) struct Duration(pub SignedDuration);
 
 impl Duration {
     pub const fn seconds(seconds: i64) -> Self {
@@ -26,7 +26,7 @@ impl Duration {
 
     /// The instant at which this much has passed since `start`.
     pub fn after(self, start: Timestamp) -> Timestamp {
-        start.checked_add(SignedDuration::from_secs(self.whole_seconds())).unwrap_or(Timestamp::MAX)
+        crate::duration::after(start, SignedDuration::from_secs(self.whole_seconds()))
     }
 }
 

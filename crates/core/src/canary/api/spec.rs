@@ -152,7 +152,7 @@ pub struct ManualContainer {
     super::check::request_within_limit("cpu"),
     super::check::request_within_limit("memory"),
 ])))]
-pub struct ManualResources {
+pub(crate) struct ManualResources {
     /// New requests.
     pub requests: Option<ManualAmounts>,
     /// New limits.
@@ -161,7 +161,7 @@ pub struct ManualResources {
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
-pub struct ManualAmounts {
+pub(crate) struct ManualAmounts {
     cpu: Option<Millicores>,
     memory: Option<Bytes>,
 }

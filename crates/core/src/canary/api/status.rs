@@ -14,6 +14,7 @@ use std::fmt;
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Status {
     /// A run is in progress in `Resizing`, `Observing`, `RollingBack` and `RollbackStuck`.
     pub phase: Phase,

@@ -1,7 +1,8 @@
 //! In a run: steps, harm and rollback.
 
 use super::world::*;
-use crate::canary::{HOLD, Reason, Write};
+use crate::canary::keys::HOLD;
+use crate::canary::{Reason, Write};
 use crate::pod::Phase;
 use serde_json::json;
 

@@ -1,5 +1,6 @@
 //! A Deployment, its canary, and just enough of an API server and a kubelet to carry out decisions.
 
+use crate::canary::keys::{FINALIZER, HOLD};
 use crate::canary::*;
 use crate::object::{Meta, TextMap};
 use crate::pod::{ConditionType, Pod, PodCondition, Resources};

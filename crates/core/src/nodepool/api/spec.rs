@@ -33,7 +33,7 @@ impl Spec {
     }
 
     /// What is asked of the Node with this name.
-    pub fn node_request(&self, node: &str) -> Option<&StatefulNode> {
+    pub(crate) fn node_request(&self, node: &str) -> Option<&StatefulNode> {
         self.stateful.as_ref()?.nodes.iter().find(|request| request.name == node)
     }
 }
@@ -90,6 +90,7 @@ const fn yes() -> bool {
 /// What becomes of a removed node's VM.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+#[non_exhaustive]
 pub enum ScaleDownAction {
     /// It is deleted.
     #[default]
@@ -114,6 +115,7 @@ pub struct Power {
 /// A power state that beats the schedule.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+#[non_exhaustive]
 pub enum Pin {
     /// The schedule decides.
     #[default]

@@ -130,7 +130,7 @@ impl MachineState {
     }
 
     /// Whether it counts towards the pool's size.
-    pub fn is_up(self) -> bool {
+    pub(crate) fn is_up(self) -> bool {
         self.is_booting() || matches!(self, Self::Running | Self::Draining)
     }
 }
@@ -284,6 +284,7 @@ pub struct DecisionRecord {
 /// Whether a pool is meant to run.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 #[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+#[non_exhaustive]
 pub enum PowerState {
     /// It runs and scales.
     #[default]

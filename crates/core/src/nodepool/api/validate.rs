@@ -1,6 +1,7 @@
 //! The limits of a spec. The CRD holds them too; these are for files that no API server has seen.
 
 use super::{Infrastructure, ScaleDownAction, Scaling, Spec, Stateful};
+use crate::object::{decode, drop_nulls};
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -18,10 +19,7 @@ impl Spec {
         require(name.len() <= 40, "metadata.name must have at most 40 characters")?;
         require(!spec.is_null(), "spec is missing")?;
         drop_nulls(&mut spec);
-        let spec: Self = serde_path_to_error::deserialize(spec).map_err(|error| {
-            let path = format!("spec.{}", error.path());
-            InvalidSpec(format!("{}: {}", path.trim_end_matches('.'), error.inner()))
-        })?;
+        let spec: Self = decode("spec", &spec).map_err(InvalidSpec)?;
         scaling(&spec.scaling)?;
         infrastructure(&spec.infrastructure)?;
         if spec.infrastructure.provider.cluster_api.is_some() {
@@ -33,18 +31,6 @@ impl Spec {
             stateful(settings, &spec.infrastructure)?;
         }
         Ok(spec)
-    }
-}
-
-/// The API server reads a null as an absent field.
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, value| !value.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
     }
 }
 

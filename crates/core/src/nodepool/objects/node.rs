@@ -40,7 +40,7 @@ impl Node {
     }
 
     /// Whether its owner has taken it out of the autoscaler's hands.
-    pub fn is_opted_out(&self) -> bool {
+    pub(crate) fn is_opted_out(&self) -> bool {
         self.metadata.annotations.get(keys::MANAGED) == Some("false")
     }
 
@@ -91,6 +91,7 @@ impl From<Stored> for Node {
 /// A mark on a node that keeps away the pods that do not tolerate it.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+#[non_exhaustive]
 pub struct Taint {
     /// Its key.
     #[cfg_attr(feature = "crd", schemars(pattern("^([a-z0-9.-]{1,253}/)?[A-Za-z0-9_.-]{1,63}$")))]
@@ -106,6 +107,7 @@ pub struct Taint {
 /// What a taint does to a pod that does not tolerate it.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
+#[non_exhaustive]
 pub enum TaintEffect {
     /// The pod is not scheduled there.
     NoSchedule,

@@ -42,12 +42,12 @@ pub(in crate::nodepool) enum QueueState {
 
 impl Pod {
     /// Whether it would have to move if its node went: it is unfinished, and no DaemonSet's or mirror pod.
-    pub fn is_app(&self) -> bool {
+    pub(crate) fn is_app(&self) -> bool {
         !self.is_finished() && !self.is_of_daemon_set() && !self.metadata.annotations.contains(MIRROR)
     }
 
     /// Whether it has Succeeded or Failed.
-    pub fn is_finished(&self) -> bool {
+    pub(crate) fn is_finished(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 

@@ -10,7 +10,7 @@ fn asking(class: &str) -> Value {
 fn a_percentage_that_allows_no_eviction_is_clamped() {
     let mut cluster = Cluster::of([policy("mission-critical", json!({})), deployment("a", 3), deployment("b", 10)]);
     assert_eq!(cluster.summary(), ["Clamped minAvailable 2", "Budget minAvailable 90%"]);
-    cluster.options.zero_disruption = ZeroDisruption::Keep;
+    cluster.settings.zero_disruption = ZeroDisruption::Keep;
     assert_eq!(cluster.summary()[0], "Budget minAvailable 90% !DrainBlocked");
 }
 

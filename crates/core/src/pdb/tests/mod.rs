@@ -66,13 +66,13 @@ fn user_pdb(name: &str, selector: &Value) -> Value {
 #[derive(Clone, Debug, PartialEq)]
 struct Cluster {
     objects: Vec<Value>,
-    options: Options,
+    settings: Settings,
     now: Timestamp,
 }
 
 impl Cluster {
     fn of(objects: impl IntoIterator<Item = Value>) -> Self {
-        Self { objects: objects.into_iter().collect(), options: Options::default(), now: NOW }
+        Self { objects: objects.into_iter().collect(), settings: Settings::default(), now: NOW }
     }
 
     fn all<T: serde::de::DeserializeOwned>(&self, kind: &str) -> Vec<T> {
@@ -85,11 +85,11 @@ impl Cluster {
             .flat_map(|kind| self.all(kind).into_iter().map(|workload| (kind.parse().unwrap(), workload)))
             .collect();
         for (_, workload) in &mut workloads {
-            workload.shrink();
+            workload.slim();
         }
         let (pdbs, policies) = (self.all("PodDisruptionBudget"), self.all("PDBPolicy"));
         let snapshot = Snapshot::new(workloads.iter().map(|(kind, workload)| (*kind, workload)), &pdbs, &policies);
-        read(&plan(&snapshot, &self.options, self.now))
+        read(&plan(&snapshot, &self.settings, self.now))
     }
 
     /// One line for each workload: its reason, its budget and its warnings.

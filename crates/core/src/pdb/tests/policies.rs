@@ -8,7 +8,7 @@ fn placed(policy: Value, namespace: &str) -> Value {
 
 fn status(cluster: &Cluster) -> PolicyStatus {
     let (policies, mut tally) = (cluster.all::<Policy>("PDBPolicy"), Tally::default());
-    cluster.decide(|decisions| tally.add(decisions, &policies, &cluster.options));
+    cluster.decide(|decisions| tally.add(decisions, &policies, &cluster.settings));
     tally.status(&policies[0], cluster.now)
 }
 
@@ -24,7 +24,7 @@ fn a_tie_goes_to_the_smallest_string() {
 fn only_listed_namespaces_reach_beyond_their_own() {
     for (home, expected) in [("platform", true), ("shop", true), ("lab", false)] {
         let mut cluster = Cluster::of([placed(policy("standard", json!({})), home), deployment("web", 8)]);
-        cluster.options.global_policy_namespaces = Some(vec!["platform".into()]);
+        cluster.settings.global_policy_namespaces = Some(vec!["platform".into()]);
         assert_eq!(cluster.summary() != ["NotSelected"], expected, "{home}");
     }
 }

@@ -47,7 +47,7 @@ proptest! {
         keep in any::<bool>(),
     ) {
         let mut cluster = Cluster::of([policy, set("llm", replicas, size)]);
-        cluster.options.zero_disruption = if keep { ZeroDisruption::Keep } else { ZeroDisruption::Clamp };
+        cluster.settings.zero_disruption = if keep { ZeroDisruption::Keep } else { ZeroDisruption::Clamp };
         let budget = cluster.decide(|decisions| decisions[0].target.as_ref().unwrap().budget);
         let Budget::MinAvailable(Amount::Pods(pods)) = budget else { panic!("{budget} is not a count") };
         let (replicas, size) = (u64::from(replicas), u64::from(size));

@@ -129,7 +129,7 @@ fn flags_canaries_and_boosts_keep_the_updater_away() {
     world().with(|settings| settings.in_place_mode = false).check("FeatureDisabled");
     world().pod(0, nest("metadata.annotations", json!({"vpaCpuStartupBoost/app": "{}"}))).check("StartupBoost");
 
-    let held = &world().workload(nest("metadata.annotations", json!({CANARY_ANNOTATION: "trial"}))).explain()[0];
+    let held = &world().workload(nest("metadata.annotations", json!({HOLD: "trial"}))).explain()[0];
     assert_eq!(held.reason, Reason::CanaryInProgress);
     assert!(held.message.contains("ResourceCanary trial"));
 }

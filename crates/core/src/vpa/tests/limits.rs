@@ -102,7 +102,7 @@ fn a_pod_that_is_about_to_restart_does_not_count_as_ready() {
 
 #[test]
 fn the_brake_holds_only_pods_made_during_the_round() {
-    let round = nest("metadata.annotations", json!({ROUND_ANNOTATION: format!("2@{}", at(-100))}));
+    let round = nest("metadata.annotations", json!({ROUND: format!("2@{}", at(-100))}));
     let world = World::of(2).vpa(round).pod(0, nest("metadata.creationTimestamp", json!(at(-100))));
     world.check("EvictionBackoff evict");
     assert_eq!(world.pass(&History::default(), 0).recheck_at, Some(at(500)));

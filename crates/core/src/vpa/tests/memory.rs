@@ -37,7 +37,7 @@ fn a_group_that_waits_for_tokens_does_not_rest() {
 
 #[test]
 fn the_rest_after_a_resize_survives_a_restart() {
-    let world = World::of(2).pod(0, nest("metadata.annotations", json!({RESIZED_AT_ANNOTATION: at(-1)})));
+    let world = World::of(2).pod(0, nest("metadata.annotations", json!({RESIZED_AT: at(-1)})));
     assert_eq!(step(&world, &mut History::default(), 0, &Outcome::Done), "Settling Settling");
     world.check("evict BelowMinReplicas");
 }

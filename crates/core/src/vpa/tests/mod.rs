@@ -7,7 +7,10 @@ mod methods;
 mod properties;
 mod resources;
 
+use super::keys::{OBSERVED, RESIZED_AT, ROUND};
 use super::*;
+use crate::canary::keys::HOLD;
+use jiff::SignedDuration;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use std::sync::Arc;

@@ -42,7 +42,7 @@ prop_compose! {
         let mut world = World::of(pods.len())
             .workload(nest("spec.replicas", json!(pods.len().saturating_add_signed(surplus))))
             .policy(json!({"updateMode": mode, "minReplicas": own_minimum}))
-            .vpa(nest("metadata.annotations", json!({ROUND_ANNOTATION: format!("1@{}", at(-100))})))
+            .vpa(nest("metadata.annotations", json!({ROUND: format!("1@{}", at(-100))})))
             .with(|settings| {
                 settings.min_replicas = default_minimum;
                 settings.eviction_tolerance = f64::from(percent) / 100.0;

@@ -79,8 +79,7 @@ fn a_pod_range_scales_all_managed_containers() {
 
 #[test]
 fn only_managed_containers_and_resources_count() {
-    let observed =
-        |list| World::single("Recreate").pod(0, nest("metadata.annotations", json!({OBSERVED_ANNOTATION: list})));
+    let observed = |list| World::single("Recreate").pod(0, nest("metadata.annotations", json!({OBSERVED: list})));
     observed("proxy, app").check("evict");
     observed("proxy").check("NoRecommendation");
     observed("").check("NoRecommendation");
@@ -113,9 +112,7 @@ fn a_quick_oom_is_answered_once() {
     };
     assert_eq!(killed_after(599).explain()[0].reason, Reason::QuickOOM);
     killed_after(600).check("BelowThreshold");
-    killed_after(5)
-        .pod(0, nest("metadata.annotations", json!({RESIZED_AT_ANNOTATION: at(-10)})))
-        .check("BelowThreshold");
+    killed_after(5).pod(0, nest("metadata.annotations", json!({RESIZED_AT: at(-10)}))).check("BelowThreshold");
 
     let patient = killed_after(600).policy(json!({"evictAfterOOMSeconds": 601}));
     patient.check("resize");

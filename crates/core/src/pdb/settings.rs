@@ -5,7 +5,7 @@ use super::named::named;
 /// The controller's flags, as far as they bear on decisions.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 #[non_exhaustive]
-pub struct Options {
+pub struct Settings {
     /// Only policies in these namespaces reach beyond their own. With `None`, all do.
     pub global_policy_namespaces: Option<Vec<String>>,
     /// What to do where a class's percentage would allow no eviction.
