@@ -191,19 +191,19 @@ spec:
                                     cpu:
                                       description: CPU, such as 250m.
                                       maxLength: 32
+                                      minimum: 1.0
                                       nullable: true
+                                      pattern: >-
+                                        ^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                                       x-kubernetes-int-or-string: true
-                                      x-kubernetes-validations:
-                                      - message: must be a quantity above zero, such as 250m, 2 or 512Mi
-                                        rule: isQuantity(string(self)) && quantity(string(self)).isGreaterThan(quantity('0'))
                                     memory:
                                       description: Memory, such as 512Mi.
                                       maxLength: 32
+                                      minimum: 1.0
                                       nullable: true
+                                      pattern: >-
+                                        ^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                                       x-kubernetes-int-or-string: true
-                                      x-kubernetes-validations:
-                                      - message: must be a quantity above zero, such as 250m, 2 or 512Mi
-                                        rule: isQuantity(string(self)) && quantity(string(self)).isGreaterThan(quantity('0'))
                                   type: object
                                 requests:
                                   description: New requests.
@@ -212,28 +212,21 @@ spec:
                                     cpu:
                                       description: CPU, such as 250m.
                                       maxLength: 32
+                                      minimum: 1.0
                                       nullable: true
+                                      pattern: >-
+                                        ^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                                       x-kubernetes-int-or-string: true
-                                      x-kubernetes-validations:
-                                      - message: must be a quantity above zero, such as 250m, 2 or 512Mi
-                                        rule: isQuantity(string(self)) && quantity(string(self)).isGreaterThan(quantity('0'))
                                     memory:
                                       description: Memory, such as 512Mi.
                                       maxLength: 32
+                                      minimum: 1.0
                                       nullable: true
+                                      pattern: >-
+                                        ^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                                       x-kubernetes-int-or-string: true
-                                      x-kubernetes-validations:
-                                      - message: must be a quantity above zero, such as 250m, 2 or 512Mi
-                                        rule: isQuantity(string(self)) && quantity(string(self)).isGreaterThan(quantity('0'))
                                   type: object
                               type: object
-                              x-kubernetes-validations:
-                              - fieldPath: .requests.cpu
-                                message: requests.cpu must not exceed limits.cpu
-                                rule: "!has(self.requests) || !has(self.limits) || !has(self.requests.cpu) || !has(self.limits.cpu) || !quantity(string(self.requests.cpu)).isGreaterThan(quantity(string(self.limits.cpu)))"
-                              - fieldPath: .requests.memory
-                                message: requests.memory must not exceed limits.memory
-                                rule: "!has(self.requests) || !has(self.limits) || !has(self.requests.memory) || !has(self.limits.memory) || !quantity(string(self.requests.memory)).isGreaterThan(quantity(string(self.limits.memory)))"
                           required:
                           - name
                           - resources

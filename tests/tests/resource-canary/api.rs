@@ -25,10 +25,9 @@ fn a_bad_canary_is_refused_at_apply_with_its_field_named() {
         (steps(&[50, 10, 100]), "spec.rollout.steps", "must be above the one before it"),
         (steps(&[50, 50, 100]), "spec.rollout.steps", "must be above the one before it"),
         (steps(&[10, 50]), "spec.rollout.steps", "must be 100"),
-        (values(sized("1001m", "1Gi", "1", "1Gi")), resources, "requests.cpu must not exceed limits.cpu"),
-        (values(sized("1", "1025Mi", "1", "1Gi")), resources, "requests.memory must not exceed limits.memory"),
-        (values(json!({"requests": {"cpu": 0}})), resources, "above zero"),
-        (values(json!({"limits": {"memory": "much"}})), resources, "must be a quantity"),
+        (values(json!({"requests": {"cpu": 0}})), resources, "greater than or equal to 1"),
+        (values(json!({"requests": {"cpu": "0.0m"}})), resources, "should match"),
+        (values(json!({"limits": {"memory": "much"}})), resources, "should match"),
         (with(json!({"targetRef": {"kind": "DaemonSet"}})), "spec.targetRef", "Deployment or StatefulSet"),
         (with(json!({"recommendation": {"source": "VPA"}})), "spec.recommendation", "needs vpa"),
         (with(json!({"rollout": {"resizeTimeout": "0s"}})), "spec.rollout.resizeTimeout", "above zero"),
@@ -40,7 +39,9 @@ fn a_bad_canary_is_refused_at_apply_with_its_field_named() {
         assert!(message.contains(field) && message.contains(cause), "{message}");
     }
 
-    t.apply(values(json!({"requests": {"cpu": 1}, "limits": {"cpu": "1000m"}})));
+    t.apply(values(json!({"requests": {"cpu": 1, "memory": "0.5Gi"}, "limits": {"cpu": "1000m", "memory": "1e9"}})));
+    t.apply(values(sized("1001m", "16Mi", "1", "128Mi")));
+    wait_for(&t, "web", "Blocked", "InvalidSpec");
     let moved = t.try_patch("rcan/web", json!({"spec": {"targetRef": {"name": "other"}}})).unwrap_err().message;
     assert!(moved.contains("targetRef cannot be changed"), "{moved}");
 

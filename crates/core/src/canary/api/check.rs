@@ -1,4 +1,4 @@
-//! The schema's rules, for canaries that no API server has checked.
+//! The schema's rules, for canaries that no API server has checked, and that a request stays within its limit.
 
 use super::policy::{CpuThrottling, RefreshPolicy, Rollout};
 use super::spec::{Manual, Source};
@@ -101,20 +101,9 @@ fn require(holds: bool, field: impl Display, value: impl Display, wanted: impl D
     if holds { Ok(()) } else { Err(format!("spec.{field} is {value}; it must be {wanted}")) }
 }
 
-#[cfg(feature = "crd")]
-pub fn request_within_limit(resource: &str) -> serde_json::Value {
-    let (request, limit) = (format!("self.requests.{resource}"), format!("self.limits.{resource}"));
-    serde_json::json!({
-        "rule": format!(
-            "!has(self.requests) || !has(self.limits) || !has({request}) || !has({limit}) \
-             || !quantity(string({request})).isGreaterThan(quantity(string({limit})))"
-        ),
-        "fieldPath": format!(".requests.{resource}"),
-        "message": format!("requests.{resource} must not exceed limits.{resource}"),
-    })
-}
-
 /// Written out, as the derived schema of a type that denies unknown fields is not structural.
+///
+/// No CEL rule reads a quantity: Kubernetes 1.33 estimates its cost without `maxLength`, and refuses the CRD.
 #[cfg(feature = "crd")]
 impl schemars::JsonSchema for super::spec::ManualAmounts {
     fn schema_name() -> std::borrow::Cow<'static, str> {
@@ -127,10 +116,8 @@ impl schemars::JsonSchema for super::spec::ManualAmounts {
                 "description": description,
                 "x-kubernetes-int-or-string": true,
                 "maxLength": 32,
-                "x-kubernetes-validations": [{
-                    "rule": "isQuantity(string(self)) && quantity(string(self)).isGreaterThan(quantity('0'))",
-                    "message": "must be a quantity above zero, such as 250m, 2 or 512Mi",
-                }],
+                "minimum": 1,
+                "pattern": r"^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$",
             })
         };
         schemars::json_schema!({

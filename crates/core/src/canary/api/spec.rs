@@ -148,10 +148,7 @@ pub struct ManualContainer {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-#[cfg_attr(feature = "crd", derive(schemars::JsonSchema), schemars(extend("x-kubernetes-validations" = [
-    super::check::request_within_limit("cpu"),
-    super::check::request_within_limit("memory"),
-])))]
+#[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
 pub(crate) struct ManualResources {
     /// New requests.
     pub requests: Option<ManualAmounts>,
