@@ -6,7 +6,7 @@ use crate::prometheus::Prometheus;
 use crate::view::View;
 use crate::watch::Cluster;
 use crate::write::{Unseen, Writer};
-use crate::{NAME, webhook};
+use crate::{NAME, confirm, webhook};
 use anyhow::{Context, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -106,6 +106,10 @@ impl Controller {
         if self.dry_run && !decision.writes.is_empty() {
             tracing::info!(object = %key, %action, %reason, "dry run: {message}");
             return Ok(decision.recheck_at);
+        }
+        if !confirm::pods(&self.api, &view, &key.namespace, &decision.doubted).await? {
+            tracing::debug!(object = %key, %action, %reason, "waiting for the cache of pods to catch up");
+            return Ok(Some(now + SOON));
         }
         tracing::debug!(object = %key, %action, %reason, "{message}");
         writer.carry_out(canary, &decision).await?;

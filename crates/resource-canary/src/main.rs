@@ -1,6 +1,7 @@
 //! Proves new CPU and memory values on a workload's live pods, and rolls back on harm.
 
 mod cli;
+mod confirm;
 mod controller;
 mod explain;
 mod metrics;

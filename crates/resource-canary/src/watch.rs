@@ -26,6 +26,11 @@ pub fn query(kind: Kind, namespace: Option<&str>) -> Query {
     if is_optional { query.optional() } else { query }
 }
 
+/// Whether the cache has a place for the pod. A selected one that has lost its owner must still be rolled back.
+pub fn is_kept(pod: &Pod) -> bool {
+    pod.metadata.controller.as_ref().is_none_or(|owner| matches!(&*owner.kind, "ReplicaSet" | "StatefulSet"))
+}
+
 impl Cluster {
     pub fn new(namespace: Option<&str>) -> Self {
         Self {
@@ -81,9 +86,7 @@ impl Cluster {
         );
         let mut pools = Pools::default();
         let slim = move |mut pod: Pod| {
-            // A selected pod that has lost its owner must still be rolled back.
-            let owner = pod.metadata.controller.as_ref().map(|owner| &*owner.kind);
-            if !matches!(owner, None | Some("ReplicaSet" | "StatefulSet")) {
+            if !is_kept(&pod) {
                 return None;
             }
             strip(&mut pod.metadata);

@@ -25,6 +25,8 @@ pub struct Decision {
     pub trial: Option<Resize>,
     /// With [`Action::Analyze`]: what to ask Prometheus. The answer goes to [`Feedback`](super::Feedback).
     pub query: Option<Query>,
+    /// The pods to read anew first. Nothing may be written unless each is [the same](super::same_pod) as it was.
+    pub doubted: Vec<Text>,
     /// The writes, in order. It is safe to stop after any of them, and unsafe to skip any but a resize.
     pub writes: Vec<Write>,
     /// The events to emit once the status is written.

@@ -4,7 +4,7 @@ use super::api::{Duration, Fault, Spec, Tokens};
 use super::keys::{FINALIZER, HOLD};
 use super::snapshot::{NoTarget, Target};
 use super::{Action, Canary, Decision, Details, Feedback, Notice, Outcome, Phase, Query, Reason};
-use super::{Resize, ResourceMap, Snapshot, Status, Write, idle, pods, progress, result, run};
+use super::{Resize, ResourceMap, Snapshot, Status, Write, doubt, idle, pods, progress, result, run};
 use crate::condition::{self, Condition};
 use crate::pod::Pod;
 use jiff::{SignedDuration, Timestamp};
@@ -261,10 +261,10 @@ impl<'a> Pass<'a> {
             self.warn(Reason::Blocked, format!("{reason}: {message}"));
         }
         self.report(phase, reason, &message);
-        let writes = self.writes();
+        let (doubted, writes) = (doubt::doubted(&self.canary.status, &self.status), self.writes());
         let Self { details, trial, query, notices, outcome, recheck_at, .. } = self;
         let details = Details { phase, ..details };
-        Decision { action, reason, message, details, trial, query, writes, notices, outcome, recheck_at }
+        Decision { action, reason, message, details, trial, query, doubted, writes, notices, outcome, recheck_at }
     }
 
     fn report(&mut self, phase: Phase, reason: Reason, message: &str) {

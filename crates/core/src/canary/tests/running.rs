@@ -56,6 +56,21 @@ fn a_good_candidate_goes_through_every_step() {
 }
 
 #[test]
+fn a_pod_is_read_anew_before_the_run_blames_it_or_lets_it_go() {
+    let doubted = |world: &mut World| world.decide().doubted;
+    let mut world = resizing();
+    let selected = [world.selected().metadata.name.clone()];
+    assert_eq!(doubted(world.kubelets()), []);
+    assert_eq!(doubted(world.command("abort", "1")), selected);
+    world.expect("rollback Aborted RollingBack");
+    assert_eq!(doubted(world.kubelets()), selected);
+
+    let mut world = observing();
+    world.pods.clear();
+    assert_eq!(doubted(&mut world), selected);
+}
+
+#[test]
 fn the_pause_starts_when_the_resize_is_in_force() {
     let mut world = resizing();
     hold_back(world.selected(), "Deferred");
