@@ -27,6 +27,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # To know how many groups a LeaderWorkerSet has.
+  - apiGroups: [apps]
+    resources: [statefulsets/scale]
+    verbs: [get]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]

@@ -41,6 +41,8 @@ impl<'a> Member<'a> {
 pub struct Groups<'a> {
     /// Pods that each group lacks, by set and group.
     missing: BTreeMap<&'a str, BTreeMap<&'a str, u32>>,
+    /// The first group that has no pod at all, by set.
+    absent: BTreeMap<&'a str, String>,
 }
 
 impl<'a> Groups<'a> {
@@ -57,12 +59,27 @@ impl<'a> Groups<'a> {
         groups
     }
 
+    /// Also counts as down the groups that have no pod at all, as between the end of a group and its new start.
+    ///
+    /// `groups_of` gives a set's number of groups: the replicas of the StatefulSet that has the set's name.
+    #[must_use]
+    pub fn expecting(mut self, groups_of: impl Fn(&str) -> Option<u32>) -> Self {
+        for (set, groups) in &self.missing {
+            let mut indices = (0..groups_of(set).unwrap_or(0)).map(|index| index.to_string());
+            self.absent.extend(indices.find(|index| !groups.contains_key(&**index)).map(|index| (*set, index)));
+        }
+        self
+    }
+
     /// The one-group rule: the index of another group that is down and so forbids disrupting `member`. A group that
     /// is down already may always lose more.
-    pub fn blocking(&self, member: Member<'_>) -> Option<&'a str> {
+    pub fn blocking(&self, member: Member<'_>) -> Option<&str> {
         let groups = self.missing.get(member.set)?;
         let mut down = groups.iter().filter(|(_, missing)| **missing > 0).map(|(group, _)| *group);
-        if down.clone().any(|group| group == member.group) { None } else { down.next() }
+        if down.clone().any(|group| group == member.group) {
+            return None;
+        }
+        down.next().or(self.absent.get(member.set).map(String::as_str))
     }
 
     /// Records an eviction that was just sent, which no cache shows yet.
@@ -92,6 +109,15 @@ mod tests {
         assert_eq!((groups.blocking(first), groups.blocking(second)), (None, None));
         groups.disrupt(first);
         assert_eq!((groups.blocking(first), groups.blocking(second)), (None, Some("0")));
+    }
+
+    #[test]
+    fn a_group_without_any_pod_is_down() {
+        let pods = ["0", "0", "1", "1"].map(|group| pod("llm", group, "True"));
+        let member = Member::of(&pods[0].metadata).unwrap();
+        for (expected, blocking) in [(None, None), (Some(2), None), (Some(3), Some("2")), (Some(u32::MAX), Some("2"))] {
+            assert_eq!(Groups::count(&pods).expecting(|_| expected).blocking(member), blocking);
+        }
     }
 
     #[test]

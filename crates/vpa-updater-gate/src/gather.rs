@@ -78,6 +78,12 @@ impl Gatherer {
                     snapshot.pods.push(pod.object);
                 }
             }
+            for set in sets_of(snapshot.pods.iter().map(|pod| &**pod)) {
+                let kind = Kind::STATEFUL_SET.name;
+                if let Some(leaders) = self.well_known(namespace, &kind, &set, source).await? {
+                    snapshot.workloads.insert(&kind, leaders);
+                }
+            }
             let owners = snapshot.pods.iter().filter_map(|pod| pod.metadata.controller.as_ref());
             let distinct: BTreeMap<_, _> = owners.map(|owner| ((&owner.kind, &owner.name), owner)).collect();
             for owner in distinct.into_values() {
@@ -165,8 +171,7 @@ impl Gatherer {
     async fn pods(&self, namespace: &str, top: &Workload, source: Source) -> anyhow::Result<Vec<Versioned<Pod>>> {
         let Some(query) = top.label_query() else { return Ok(Vec::new()) };
         let mut pods = self.list_pods(namespace, query, |pod| top.selects(&pod.metadata.labels), source).await?;
-        let sets: BTreeSet<_> = pods.iter().filter_map(|pod| Some(Member::of(&pod.metadata)?.set.to_owned())).collect();
-        for set in sets {
+        for set in sets_of(pods.iter().map(|pod| &**pod)) {
             let is_member = |pod: &Pod| pod.metadata.labels.get(NAME_LABEL) == Some(&set);
             pods.extend(self.list_pods(namespace, format!("{NAME_LABEL}={set}"), is_member, source).await?);
         }
@@ -200,6 +205,11 @@ impl Gatherer {
         };
         Ok(found.map(|found| found.object))
     }
+}
+
+/// The names of the LeaderWorkerSets that these pods belong to.
+fn sets_of<'a>(pods: impl Iterator<Item = &'a Pod>) -> BTreeSet<Text> {
+    pods.filter_map(|pod| Some(Member::of(&pod.metadata)?.set.into())).collect()
 }
 
 /// A cache that has lost its permission is empty, which must not pass for there being no such objects.

@@ -3,7 +3,7 @@
 //! Only Ready pods are judged here. Whether an unready one may go is for the API server to say.
 
 use super::method::has_restart_under_way;
-use super::{Reason, Refusal};
+use super::{Reason, Refusal, Workloads};
 use crate::disruption::Budget;
 use crate::leader_worker_set::{Groups, Member};
 use crate::pod::Pod;
@@ -20,8 +20,9 @@ pub(super) struct Room<'a> {
 }
 
 impl<'a> Room<'a> {
-    pub fn new(budgets: &'a [Arc<Budget>], pods: &'a [Arc<Pod>]) -> Self {
-        let mut groups = Groups::count(pods.iter().map(|pod| &**pod));
+    pub fn new(budgets: &'a [Arc<Budget>], pods: &'a [Arc<Pod>], workloads: &Workloads) -> Self {
+        let groups_of = |set: &str| workloads.get("StatefulSet", set)?.replicas;
+        let mut groups = Groups::count(pods.iter().map(|pod| &**pod)).expecting(groups_of);
         // Whichever VPA resized it, a pod that is about to restart takes its group down.
         let restarting = pods.iter().filter(|pod| has_restart_under_way(pod));
         restarting.filter_map(|pod| Member::of(&pod.metadata)).for_each(|member| groups.disrupt(member));

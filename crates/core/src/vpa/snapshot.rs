@@ -15,7 +15,7 @@ use std::sync::Arc;
 /// Objects of one namespace, in any order.
 ///
 /// A [pass](Self::pass) needs only those that bear on its VPA: the VPAs with the same target, the pods that the target
-/// selects, their owners, and the other pods of any LeaderWorkerSet among them.
+/// selects, their owners, and for any LeaderWorkerSet among them its other pods and the StatefulSet of its name.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Snapshot {
@@ -94,6 +94,6 @@ impl Snapshot {
     }
 
     fn shared<'t>(&self, tokens: &'t mut Tokens) -> Shared<'_, 't> {
-        Shared::new(Room::new(&self.budgets, &self.pods), &self.pods, tokens)
+        Shared::new(Room::new(&self.budgets, &self.pods, &self.workloads), &self.pods, tokens)
     }
 }

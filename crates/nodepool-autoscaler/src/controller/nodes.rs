@@ -4,13 +4,13 @@ use super::Context;
 use super::pass::Pass;
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 use trimtab_core::leader_worker_set::{self, Groups, Member};
 use trimtab_core::nodepool::{Cluster, Drain, Node, NodeChore, Objects, Pod, keys};
-use trimtab_core::object::Kind;
+use trimtab_core::object::{Key, Kind};
 use trimtab_runtime::{ApiError, Patch, Query};
 
 const EVICTION_RETRY: Duration = Duration::from_secs(5);
@@ -105,8 +105,17 @@ impl Context {
             .list::<trimtab_core::pod::Pod>(&query.labelled(format!("{}={set}", leader_worker_set::NAME_LABEL)))
             .await?;
         let own = members.iter().find(|member| member.metadata.uid == pod.metadata.uid);
-        let groups = Groups::count(members.iter().map(|member| &**member));
+        let expected = self.number_of_groups(&Key::new(pod.metadata.namespace.clone(), set)).await?;
+        let groups = Groups::count(members.iter().map(|member| &**member)).expecting(|_| expected);
         Ok(own.and_then(|own| groups.blocking(Member::of(&own.metadata)?)).map(str::to_owned))
+    }
+
+    /// The replicas of the StatefulSet of a set's leaders. Without the right to read them, the rule goes by the pods.
+    async fn number_of_groups(&self, set: &Key) -> Result<Option<u32>, ApiError> {
+        match self.api.get_subresource::<Value>(&Kind::STATEFUL_SET, set, "scale").await {
+            Err(error) if error.is_forbidden() => Ok(None),
+            scale => Ok(scale?.and_then(|scale| scale["spec"]["replicas"].as_u64()?.try_into().ok())),
+        }
     }
 
     async fn has_attachments(&self, node: &Node) -> Result<bool, ApiError> {
