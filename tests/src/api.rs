@@ -3,7 +3,7 @@
 use std::{
     fmt::Write as _,
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError, RwLock},
     thread,
     time::Duration,
 };
@@ -53,6 +53,8 @@ pub(crate) struct Api {
     runtime: Arc<Runtime>,
     client: kube::Client,
     resources: Mutex<Vec<Resource>>,
+    /// Each request reads this, and a restart of the server writes it.
+    serving: RwLock<()>,
 }
 
 impl Api {
@@ -71,7 +73,13 @@ impl Api {
         });
         let driver = Arc::clone(&runtime);
         thread::spawn(move || driver.block_on(std::future::pending::<()>()));
-        Self { runtime, client, resources: Mutex::default() }
+        Self { runtime, client, resources: Mutex::default(), serving: RwLock::default() }
+    }
+
+    /// Holds every other thread's requests back during `outage`.
+    pub fn pause_for<T>(&self, outage: impl FnOnce() -> T) -> T {
+        let _paused = self.serving.write().unwrap_or_else(PoisonError::into_inner);
+        outage()
     }
 
     pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
@@ -97,7 +105,8 @@ impl Api {
 
     /// Succeeds if the object is gone already.
     pub fn delete(&self, path: &str) -> Result<(), ApiError> {
-        match self.send(&Method::DELETE, &format!("{path}?propagationPolicy=Background"), JSON, None) {
+        let separator = if path.contains('?') { '&' } else { '?' };
+        match self.send(&Method::DELETE, &format!("{path}{separator}propagationPolicy=Background"), JSON, None) {
             Err(error) if error.code != 404 => Err(error),
             _ => Ok(()),
         }
@@ -191,6 +200,7 @@ impl Api {
             None => request.body(Vec::new()),
         };
         let request = request.map_err(|error| failed(0, error.to_string()))?;
+        let _serving = self.serving.read().unwrap_or_else(PoisonError::into_inner);
         let exchange = async { tokio::time::timeout(TIMEOUT, self.client.request_text(request)).await };
         match self.block_on(exchange) {
             Ok(Ok(text)) => Ok(text),

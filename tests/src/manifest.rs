@@ -34,11 +34,13 @@ impl<T: Manifest + ?Sized> Manifest for &T {
     }
 }
 
-pub(crate) fn text(value: &Value) -> &str {
+/// The string, or an empty one.
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub(crate) fn items(value: &Value) -> &[Value] {
+/// The list, or an empty one.
+pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 

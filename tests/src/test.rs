@@ -11,7 +11,7 @@ use std::{
 use serde_json::json;
 
 use crate::{
-    cluster::{Cluster, repository},
+    cluster::{Cluster, OrFail, repository},
     controller::Install,
     crd::{Crd, ExclusiveCrd},
     lock::Lock,
@@ -97,6 +97,13 @@ impl Test {
     /// The cluster's Prometheus, which starts when it is first asked for.
     pub fn prometheus(&self) -> &'static Prometheus {
         Prometheus::get()
+    }
+
+    /// Kills the API server, and waits for a new one. So do the harness's requests, but not other tests' controllers.
+    #[track_caller]
+    pub fn restart_api_server(&self) {
+        let cluster = Cluster::get();
+        cluster.api.pause_for(|| cluster.xtask(["restart-api"])).or_fail();
     }
 
     /// The administrator's kubeconfig.

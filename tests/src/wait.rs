@@ -85,7 +85,7 @@ pub fn timed<T>(what: &str, since: Timestamp, bound: Duration, wait: impl FnOnce
 }
 
 /// Prints past the test runner's capture.
-pub(crate) fn note(line: &str) {
+pub fn note(line: &str) {
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 

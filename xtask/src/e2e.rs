@@ -26,11 +26,31 @@ pub const CLUSTER_SUITE: &str = "cluster";
 #[derive(clap::Args)]
 pub struct Options {
     /// Only this suite: a folder of tests/tests
-    pub suite: Option<String>,
+    suite: Option<String>,
     /// Only the tests whose names contain this
-    pub filter: Option<String>,
+    filter: Option<String>,
+    /// Only the run of all five controllers under random faults
+    #[arg(long, conflicts_with = "suite")]
+    chaos: bool,
+    /// Chooses its faults. Several, such as 1,2,3, run side by side
+    #[arg(long = "seed", value_name = "N", value_delimiter = ',', default_value = "1", requires = "chaos")]
+    seeds: Vec<u64>,
     #[command(flatten)]
-    pub run: RunOptions,
+    run: RunOptions,
+}
+
+impl Options {
+    pub fn everything(run: RunOptions) -> Self {
+        Self { suite: None, filter: None, chaos: false, seeds: vec![1], run }
+    }
+
+    fn suite(&self) -> Option<&str> {
+        if self.chaos { Some("together") } else { self.suite.as_deref() }
+    }
+
+    fn filter(&self) -> Option<&str> {
+        if self.chaos { Some("chaos::") } else { self.filter.as_deref() }
+    }
 }
 
 #[derive(clap::Args)]
@@ -50,10 +70,13 @@ pub struct RunOptions {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let suites = workspace::select("suite", options.suite.as_deref(), workspace::suites())?;
+    let suites = workspace::select("suite", options.suite(), workspace::suites())?;
     let built = cargo::build(&controllers_for(&suites, &workspace::controllers()), &suites)?;
     let cluster = Session::open(options.run.backend, options.run.keep)?;
-    cluster.load_controllers(&built)?;
+    // Under faults the controllers run as processes.
+    if !options.chaos {
+        cluster.load_controllers(&built)?;
+    }
 
     let mut failures = Vec::new();
     for (name, binary) in &built.suites {
@@ -83,10 +106,11 @@ fn controllers_for(suites: &[String], controllers: &[String]) -> Vec<String> {
 fn run_suite(cluster: &Cluster, name: &str, binary: &Path, options: &Options) -> Result<()> {
     let (run, package) = (&options.run, root().join("tests"));
     let mut command = Command::new(binary);
-    command.arg(format!("--test-threads={}", run.tests_at_once)).args(&options.filter);
+    command.arg(format!("--test-threads={}", run.tests_at_once)).args(options.filter());
     command.current_dir(&package).env("CARGO_MANIFEST_DIR", &package).env("TRIMTAB_CLUSTER", &cluster.dir);
     command.envs(run.strict_timing.then_some(("TRIMTAB_STRICT_TIMING", "1")));
     command.envs(run.keep.then_some(("TRIMTAB_KEEP", "1")));
+    command.env("TRIMTAB_SEEDS", options.seeds.iter().map(u64::to_string).collect::<Vec<_>>().join(","));
     // In a group of its own, so that what it starts can be ended with it.
     let mut child = command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
     if let Some(process) = Process::find(child.id()) {

@@ -43,7 +43,7 @@ impl Task {
             Self::Test(run) => {
                 // A failure here should not hide what the suites would find.
                 let without_cluster = cargo::test_without_cluster();
-                e2e::run(&e2e::Options { suite: None, filter: None, run }).and(without_cluster)
+                e2e::run(&e2e::Options::everything(run)).and(without_cluster)
             }
             Self::E2e(options) => e2e::run(&options),
             Self::Cluster(task) => task.run(),

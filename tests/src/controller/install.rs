@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
+    net::SocketAddr,
     path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
 };
@@ -14,6 +15,7 @@ use crate::{
     cluster::{Cluster, OrFail, output, repository},
     manifest::{Manifest, items, items_mut, push, text},
     namespace::name_of,
+    proxy::Proxy,
     test::{TEST_LABEL, unique},
 };
 
@@ -31,6 +33,7 @@ pub struct Install {
     replicas: Option<usize>,
     crds: bool,
     edits: Vec<Edit>,
+    proxy: Option<SocketAddr>,
 }
 
 impl Install {
@@ -45,6 +48,7 @@ impl Install {
             replicas: None,
             crds: true,
             edits: Vec::new(),
+            proxy: None,
         }
     }
 
@@ -79,6 +83,12 @@ impl Install {
         self
     }
 
+    /// Runs its replicas as processes that reach the API server through `proxy`. No webhook can reach them.
+    pub fn behind(mut self, proxy: &Proxy) -> Self {
+        self.proxy = Some(proxy.address);
+        self
+    }
+
     /// Changes each object last, before it is applied.
     pub fn edit(mut self, edit: impl Fn(&mut Value) + 'static) -> Self {
         self.edits.push(Box::new(edit));
@@ -92,7 +102,7 @@ impl Install {
     #[track_caller]
     pub fn private(self) -> Controller {
         let namespace = format!("trimtab-{}-{}", self.name, unique());
-        let controller = Controller::new(&self.name, &namespace, self.objects(&namespace), true);
+        let controller = Controller::new(&self.name, &namespace, self.objects(&namespace), true, self.proxy);
         controller.install();
         controller
     }
@@ -106,7 +116,7 @@ impl Install {
         let mut shipped = SHIPPED.lock().unwrap_or_else(PoisonError::into_inner);
         let install = || {
             let namespace = format!("trimtab-{}", self.name);
-            let controller = Controller::new(&self.name, &namespace, self.objects(&namespace), false);
+            let controller = Controller::new(&self.name, &namespace, self.objects(&namespace), false, self.proxy);
             controller.install();
             controller
         };
@@ -117,6 +127,7 @@ impl Install {
         let shipped = format!("trimtab-{}", self.name);
         let mut objects = self.render();
         objects.retain(|object| self.crds || !is_crd(object));
+        objects.retain(|object| self.proxy.is_none() || object["webhooks"].is_null());
         for object in &mut objects {
             if namespace != shipped && !is_crd(object) {
                 relocate(object, &shipped, namespace);

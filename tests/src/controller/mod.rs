@@ -4,7 +4,7 @@ mod install;
 mod pods;
 mod processes;
 
-use std::{path::PathBuf, sync::Arc, thread, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, process::ExitStatus, sync::Arc, thread, time::Duration};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -33,9 +33,17 @@ trait Replicas: Send + Sync {
     fn kill(&self, replica: &str);
     /// Sends SIGKILL to all, and starts none again.
     fn kill_and_stop(&self);
+    fn replace_ended(&self) -> Vec<Ended>;
     /// Must not panic.
     fn logs(&self) -> String;
     fn metrics(&self, replica: &str) -> String;
+}
+
+/// A replica whose process has ended.
+#[derive(Debug)]
+pub struct Ended {
+    pub replica: String,
+    pub status: ExitStatus,
 }
 
 /// A controller that runs under its shipped RBAC. If the test fails, its logs are printed.
@@ -49,16 +57,17 @@ pub struct Controller {
 }
 
 impl Controller {
-    fn new(name: &str, namespace: &str, objects: Vec<Value>, private: bool) -> Self {
+    fn new(name: &str, namespace: &str, mut objects: Vec<Value>, private: bool, proxy: Option<SocketAddr>) -> Self {
         let namespace = Namespace::named(namespace);
         let deployment = objects.iter().find(|object| object["kind"] == "Deployment" && name_of(object) == name);
         let deployment = deployment.unwrap_or_else(|| panic!("the kustomization has no Deployment named {name}"));
         let count = usize::try_from(deployment["spec"]["replicas"].as_u64().unwrap_or(1)).or_fail();
-        let replicas: Arc<dyn Replicas> = if Cluster::get().has_kubelets {
+        let replicas: Arc<dyn Replicas> = if Cluster::get().has_kubelets && proxy.is_none() {
             Arc::new(Pods::new(name, namespace.clone()))
         } else {
-            Arc::new(Processes::new(deployment, namespace.clone()))
+            Arc::new(Processes::new(deployment, namespace.clone(), proxy))
         };
+        objects.retain(|object| proxy.is_none() || object["kind"] != "Deployment");
         Self { name: name.into(), namespace, objects: objects.into(), replicas, count, private }
     }
 
@@ -78,6 +87,11 @@ impl Controller {
     fn share(&self) -> Self {
         let (objects, replicas) = (Arc::clone(&self.objects), Arc::clone(&self.replicas));
         Self { name: self.name.clone(), namespace: self.namespace.clone(), objects, replicas, ..*self }
+    }
+
+    /// The name of its binary.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// Its namespace, whose name its cluster-scoped objects share.
@@ -134,6 +148,11 @@ impl Controller {
     /// Sends one replica a signal such as `STOP`, `CONT` or `TERM`.
     pub fn signal(&self, pod: &str, signal: &str) {
         self.replicas.signal(pod, signal);
+    }
+
+    /// Starts a new replica for each process that has ended, and does not wait. For pods the kubelet does that.
+    pub fn replace_ended(&self) -> Vec<Ended> {
+        self.replicas.replace_ended()
     }
 
     /// Waits until a Lease in its namespace names one of its pods, and returns that pod.

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 
 use serde_json::{Value, json};
 
-use super::Replicas;
+use super::{Ended, Replicas};
 use crate::{
     cluster::{Cluster, OrFail},
     manifest::{items, text},
@@ -71,6 +71,10 @@ impl Replicas for Pods {
             // It fails if the grace period has run out, and then the kubelet has sent the same signal.
             let _ = send(pod, "KILL");
         }
+    }
+
+    fn replace_ended(&self) -> Vec<Ended> {
+        Vec::new()
     }
 
     fn logs(&self) -> String {

@@ -13,7 +13,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Replicas, install::flag_of};
+use super::{Ended, Replicas, install::flag_of};
 use crate::{
     cluster::{Cluster, OrFail, output},
     manifest::{Manifest, items, text},
@@ -27,6 +27,7 @@ pub(super) struct Processes {
     container: Value,
     namespace: Namespace,
     folder: PathBuf,
+    proxy: Option<SocketAddr>,
     running: Mutex<Vec<Process>>,
 }
 
@@ -38,12 +39,13 @@ struct Process {
 }
 
 impl Processes {
-    pub fn new(deployment: &Value, namespace: Namespace) -> Self {
+    pub fn new(deployment: &Value, namespace: Namespace, proxy: Option<SocketAddr>) -> Self {
         Self {
             name: name_of(deployment).into(),
             container: deployment["spec"]["template"]["spec"]["containers"][0].clone(),
             folder: Cluster::get().folder(&format!("processes/{}", namespace.name())),
             namespace,
+            proxy,
             running: Mutex::default(),
         }
     }
@@ -54,6 +56,10 @@ impl Processes {
 
     fn with<T>(&self, replica: &str, action: impl FnOnce(&mut Process) -> T) -> T {
         action(self.running().iter_mut().find(|process| process.name == replica).expect("the replica runs"))
+    }
+
+    fn spawn_new(&self) -> Process {
+        self.spawn(format!("{}-{}", self.name, unique()))
     }
 
     fn spawn(&self, name: String) -> Process {
@@ -96,6 +102,9 @@ impl Processes {
         let mut config = fs::read_to_string(cluster.dir.join("kubeconfig")).or_fail().objects().remove(0);
         config["users"][0]["user"] = json!({"token": token["status"]["token"]});
         config["contexts"][0]["context"]["namespace"] = json!(namespace);
+        if let Some(proxy) = self.proxy {
+            config["clusters"][0]["cluster"] = json!({"server": format!("http://{proxy}/{replica}")});
+        }
         let file = self.folder.join(format!("{replica}.kubeconfig"));
         fs::write(&file, config.to_string()).or_fail();
         file
@@ -110,7 +119,7 @@ impl Replicas for Processes {
             surplus.signal("TERM");
             eventually("the process ends on SIGTERM", || surplus.has_ended(), |ended| *ended);
         }
-        running.resize_with(count, || self.spawn(format!("{}-{}", self.name, unique())));
+        running.resize_with(count, || self.spawn_new());
     }
 
     fn wait_ready(&self, count: usize) {
@@ -139,6 +148,15 @@ impl Replicas for Processes {
 
     fn kill_and_stop(&self) {
         self.running().clear();
+    }
+
+    fn replace_ended(&self) -> Vec<Ended> {
+        let replace = |process: &mut Process| {
+            let ended = Ended { status: process.child.try_wait().or_fail()?, replica: process.name.clone() };
+            *process = self.spawn_new();
+            Some(ended)
+        };
+        self.running().iter_mut().filter_map(replace).collect()
     }
 
     fn logs(&self) -> String {

@@ -1,6 +1,6 @@
 //! What the API server refuses, going by the CRD alone.
 
-use crate::pool::{CRD, shipped};
+use trimtab_e2e::fixtures::pool::{CRD, shipped};
 use trimtab_e2e::{Lock, Value, json, repository, start};
 
 #[test]

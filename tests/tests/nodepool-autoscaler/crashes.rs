@@ -1,11 +1,11 @@
 //! `kill -9` before and after every provider call and every write, over a pool's whole life.
 
-use crate::pool::{OWNER, Pool, flags, shipped};
 use crate::tripwire::{Tripwire, end};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
+use trimtab_e2e::fixtures::pool::{OWNER, Pool, flags, shipped};
 use trimtab_e2e::{Controller, Test, Value, Workload, eventually_eq, json, start};
 
 #[test]

@@ -1,6 +1,6 @@
 //! Missing metrics, a provider that refuses, a VM that never joins, a bad schedule, and a dry run.
 
-use crate::pool::{JOIN_SECRET, OWNER, Pool, TOKEN, install, shipped};
+use trimtab_e2e::fixtures::pool::{JOIN_SECRET, OWNER, Pool, TOKEN, install, shipped};
 use trimtab_e2e::{Value, condition, eventually, json, start};
 
 #[test]

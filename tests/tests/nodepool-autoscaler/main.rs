@@ -1,10 +1,8 @@
 //! `nodepool-autoscaler` on a real cluster, under its shipped RBAC, against a stand-in cloud.
 
 mod admission;
-mod cloud;
 mod crashes;
 mod faults;
-mod pool;
 mod scaling;
 mod stateful;
 mod tripwire;

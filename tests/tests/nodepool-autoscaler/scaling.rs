@@ -1,8 +1,8 @@
 //! Scaling and power, with real kubelets, real pods and real load.
 
-use crate::pool::{JOIN_SECRET, POOL_LABEL, Pool, shipped};
 use jiff::{SignedDuration, Timestamp};
 use std::process::Command;
+use trimtab_e2e::fixtures::pool::{JOIN_SECRET, POOL_LABEL, Pool, shipped};
 use trimtab_e2e::{Value, Workload, eventually, eventually_eq, json, start};
 
 #[test]

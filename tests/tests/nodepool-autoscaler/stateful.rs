@@ -2,8 +2,8 @@
 //!
 //! The filesystems are tmpfs, so the test plays the part of whatever would make them larger.
 
-use crate::pool::{A_FEW_CHECKS, OWNER, POOL_LABEL, Pool, install};
 use std::process::Command;
+use trimtab_e2e::fixtures::pool::{A_FEW_CHECKS, OWNER, POOL_LABEL, Pool, install};
 use trimtab_e2e::{Test, Value, Workload, consistently, eventually, json, name_of, start};
 
 /// Runs a shell script on a node, and returns its output.
@@ -93,7 +93,7 @@ fn a_stateful_node_keeps_its_disk_which_grows_step_by_step() {
 #[test]
 fn a_filling_claim_grows_once_per_cooldown_up_to_its_maximum() {
     let t = start!(kubelets);
-    let _crd = trimtab_e2e::Lock::shared(crate::pool::CRD);
+    let _crd = trimtab_e2e::Lock::shared(trimtab_e2e::fixtures::pool::CRD);
     let _controller = install(&t, t.name()).component("storage-autoresize").arg("--metrics-max-age=5m").private();
     let node = t.node().add();
     fill(&t, node.name(), "/var/lib/volume", 10);

@@ -1,6 +1,6 @@
 //! No VM is lost with an orphaned pool, or with the CRD.
 
-use crate::pool::{CRD, OWNER, Pool, install};
+use trimtab_e2e::fixtures::pool::{CRD, OWNER, Pool, install};
 use trimtab_e2e::{Lock, Test, json, repository, start};
 
 /// Puts the CRD back for the other tests, however this one ends.

@@ -3,9 +3,6 @@
 #![cfg(test)]
 
 mod api;
-#[expect(dead_code, reason = "the autoscaler's own suite uses the rest")]
-#[path = "../nodepool-autoscaler/cloud.rs"]
-mod cloud;
 mod limits;
 mod mcp;
 mod page;

@@ -2,12 +2,10 @@
 
 use std::fs;
 
+use trimtab_e2e::fixtures::cloud::Cloud;
 use trimtab_e2e::{Lock, Manifest, Namespace, Test, Value, eventually, json, name_of, repository};
 
-use crate::{
-    cloud::Cloud,
-    process::{CRD, OWNER, prepare_pool},
-};
+use crate::process::{CRD, OWNER, prepare_pool};
 
 pub const MARKUP: &str = "<img src=x onerror=alert(1)><b>bold</b>";
 

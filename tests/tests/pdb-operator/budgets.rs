@@ -1,9 +1,9 @@
 //! The PDBs of Deployments and StatefulSets.
 
-use crate::fixtures::{
+use jiff::{SignedDuration, Timestamp};
+use trimtab_e2e::fixtures::pdb::{
     CLASS, MANAGED, Operator, TWO_SECONDS, assert_settled, follows, idle, policy, scale, uid, wait_min_available,
 };
-use jiff::{SignedDuration, Timestamp};
 use trimtab_e2e::{Value, Workload, eventually, eventually_eq, json, start, timed};
 
 #[test]

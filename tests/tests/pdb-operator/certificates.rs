@@ -1,8 +1,8 @@
 //! The webhook server's self-managed certificates, shown on the guard.
 
-use crate::fixtures::assert_never_restarted;
 use crate::guard::guarded;
 use std::time::Duration;
+use trimtab_e2e::fixtures::pdb::assert_never_restarted;
 use trimtab_e2e::{Value, eventually, eventually_eq, json, start};
 
 const SECRET: &str = "secret/pdb-operator-webhook-tls";

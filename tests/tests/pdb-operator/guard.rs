@@ -1,8 +1,8 @@
 //! Evictions from a set of four groups of eight pods, with the guard and without.
 
-use crate::fixtures::{Operator, SET_LABEL, leader_worker_set, wait_min_available};
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Barrier;
+use trimtab_e2e::fixtures::pdb::{Operator, SET_LABEL, leader_worker_set, wait_min_available};
 use trimtab_e2e::{ApiError, Crd, Test, Value, Workload, eventually, json, start};
 
 const RESERVATIONS: &str = "trimtab.dev/disrupted-groups";

@@ -2,7 +2,6 @@
 
 mod budgets;
 mod certificates;
-mod fixtures;
 mod guard;
 mod policies;
 mod sets;

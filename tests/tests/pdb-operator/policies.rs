@@ -1,6 +1,6 @@
 //! What the API server refuses in a policy, and what a policy's status says.
 
-use crate::fixtures::{Operator, idle, policy};
+use trimtab_e2e::fixtures::pdb::{Operator, idle, policy};
 use trimtab_e2e::{condition, json, start};
 
 #[test]

@@ -1,6 +1,6 @@
 //! The PDBs of LeaderWorkerSets.
 
-use crate::fixtures::{
+use trimtab_e2e::fixtures::pdb::{
     CLASS, MANAGED, Operator, SET_LABEL, assert_never_restarted, follows, idle, leader_worker_set, policy, scale,
     wait_min_available,
 };

@@ -1,9 +1,9 @@
 //! Taking over from PDB Operator, losing the PDBPolicy CRD, and uninstalling.
 
-use crate::fixtures::{
+use std::time::Duration;
+use trimtab_e2e::fixtures::pdb::{
     CLASS, MANAGED, POLICY_CRD, assert_never_restarted, assert_settled, idle, policy, uid, wait_min_available,
 };
-use std::time::Duration;
 use trimtab_e2e::{
     Controller, Lock, Manifest, Namespace, Test, Value, condition, consistently, eventually, is_ready, json,
     repository, start, upstream_crd,

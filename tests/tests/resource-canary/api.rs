@@ -7,7 +7,7 @@ use trimtab_core::canary::{Canary, Feedback, Settings, Snapshot, Workload, Workl
 use trimtab_core::pod::Pod;
 use trimtab_e2e::{Value, json, repository, start};
 
-use crate::stage::{Stage, canary, candidate, sized, wait_for};
+use trimtab_e2e::fixtures::canary::{Stage, canary, candidate, sized, wait_for};
 
 #[test]
 fn a_bad_canary_is_refused_at_apply_with_its_field_named() {

@@ -2,7 +2,7 @@
 
 use trimtab_e2e::{Lock, Namespace, condition, eventually, json, repository, start};
 
-use crate::stage::{
+use trimtab_e2e::fixtures::canary::{
     CRD, HOLD, Stage, baseline, canary, candidate, deployment, lingering, restarts, wait_for, wait_sized,
 };
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 use trimtab_e2e::{Test, Value, Workload, consistently, eventually, is_ready, json, start};
 
-use crate::stage::{
+use trimtab_e2e::fixtures::canary::{
     Stage, baseline, canary, deployment, lingering, restarts, sized, wait_for, wait_released, wait_sized,
 };
 

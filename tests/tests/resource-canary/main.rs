@@ -4,5 +4,4 @@ mod api;
 mod faults;
 mod harm;
 mod persistence;
-mod stage;
 mod targets;

@@ -2,7 +2,7 @@
 
 use trimtab_e2e::{BUSYBOX, Crd, Test, Value, eventually, json, name_of, start};
 
-use crate::stage::{
+use trimtab_e2e::fixtures::canary::{
     HOLD, NEXT_IMAGE, Stage, baseline, canary, candidate, deployment, restarts, sized, template_resources, wait_for,
     wait_for_webhook, wait_released, wait_sized,
 };

@@ -2,7 +2,7 @@
 
 use trimtab_e2e::{Crd, Workload, condition, eventually, json, name_of, start};
 
-use crate::stage::{
+use trimtab_e2e::fixtures::canary::{
     HOLD, Stage, at_baseline, baseline, canary, candidate, deployment, lingering, restarts, wait_for, wait_for_webhook,
     wait_released, wait_sized,
 };

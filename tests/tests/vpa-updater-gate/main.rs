@@ -15,44 +15,18 @@ mod without_crd;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use trimtab_e2e::fixtures::vpa::{
+    NAME, autoscale, autoscale_target, recommend, renew_admission_lease, scoped, updater,
+};
 use trimtab_e2e::{
-    Controller, Crd, Install, Namespace, Request, Test, Value, Workload, consistently, eventually, eventually_eq, json,
-    name_of,
+    Controller, Crd, Namespace, Request, Test, Value, Workload, consistently, eventually, eventually_eq, json, name_of,
 };
 
-const NAME: &str = "vpa-updater-gate";
 const ROUND: &str = "trimtab.dev/eviction-round";
 /// A change is acted on within this.
 const PROMPT: Duration = Duration::from_secs(2);
 /// Long enough for a wrong action to show, given that groups rest for a second.
 const A_WHILE: Duration = Duration::from_secs(4);
-
-/// An updater for the test's namespace, whose admission controller is healthy.
-fn updater(t: &Test) -> Install {
-    t.use_crd(Crd::VerticalPodAutoscaler);
-    renew_admission_lease(t);
-    scoped(t).without_arg("--leader-elect")
-}
-
-fn scoped(t: &Test) -> Install {
-    t.controller(NAME)
-        .arg(format!("--vpa-object-namespace={}", t.name()))
-        .arg(format!("--admission-controller-status-lease-name={}", t.name()))
-        .arg("--admission-controller-status-lease-timeout=1h")
-        .arg("--updater-interval=1s")
-}
-
-/// The Lease is named after the test's namespace, and goes with it.
-fn renew_admission_lease(t: &Test) {
-    let uid = &t.get(&format!("namespace/{}", t.name()))["metadata"]["uid"];
-    let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": t.name(), "uid": uid});
-    Namespace::named("kube-system").apply(json!({
-        "apiVersion": "coordination.k8s.io/v1",
-        "kind": "Lease",
-        "metadata": {"name": t.name(), "ownerReferences": [owner]},
-        "spec": {"renewTime": format!("{:.6}", Timestamp::now())},
-    }));
-}
 
 /// Starts Deployments, and waits until all their pods are Ready.
 fn deploy(t: &Test, deployments: &[(&str, u32)]) {
@@ -62,30 +36,6 @@ fn deploy(t: &Test, deployments: &[(&str, u32)]) {
     for (name, replicas) in deployments {
         t.wait_ready(&format!("app={name}"), *replicas as usize);
     }
-}
-
-/// Gives the Deployment `name` a VPA of the same name, for which its pods are out of bounds.
-fn autoscale(t: &Test, name: &str, update_policy: &Value) {
-    autoscale_target(t, name, &json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name}), update_policy);
-}
-
-fn autoscale_target(t: &Test, name: &str, target: &Value, update_policy: &Value) {
-    t.apply(json!({
-        "apiVersion": "autoscaling.k8s.io/v1",
-        "kind": "VerticalPodAutoscaler",
-        "metadata": {"name": name},
-        "spec": {"targetRef": target, "updatePolicy": update_policy},
-    }));
-    recommend(t, name, "20m", "24Mi");
-}
-
-fn recommend(t: &Test, vpa: &str, cpu: &str, memory: &str) {
-    let amounts = json!({"cpu": cpu, "memory": memory});
-    let container = json!({"containerName": "app", "target": amounts, "lowerBound": amounts, "upperBound": amounts});
-    t.patch(
-        &format!("vpa/{vpa}/status"),
-        json!({"status": {"recommendation": {"containerRecommendations": [container]}}}),
-    );
 }
 
 fn set_min_replicas(t: &Test, vpa: &str, min_replicas: u32) {

@@ -1,0 +1,128 @@
+//! A proxy on loopback between controllers and the API server, which lets a test see and spoil what passes.
+//!
+//! It adds no rights: a request goes on with the token that it came with. Each replica has a path of its own.
+
+mod call;
+mod watch;
+
+use std::{
+    fs,
+    net::SocketAddr,
+    sync::{Arc, Mutex, PoisonError},
+    thread,
+};
+
+use axum::{
+    Router,
+    body::Bytes,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::{HeaderMap, Method, StatusCode, Uri, header};
+use tokio::{net::TcpListener, runtime::Handle, sync::oneshot};
+
+pub use self::{
+    call::{Call, Reply},
+    watch::{Flow, Watch},
+};
+use crate::{
+    cluster::{Cluster, OrFail},
+    manifest::{Manifest, text},
+};
+
+/// Sends the call on to the API server, unless its sender has hung up meanwhile.
+pub type Forward<'a> = Box<dyn FnOnce() -> Reply + 'a>;
+
+type Intercept = dyn Fn(&Call, Forward<'_>) -> Reply + Send + Sync;
+
+/// It serves until it is dropped. [`Install::behind`](crate::Install::behind) puts a controller behind it.
+pub struct Proxy {
+    pub(crate) address: SocketAddr,
+    shared: Arc<Shared>,
+    _stop: oneshot::Sender<()>,
+}
+
+struct Shared {
+    client: reqwest::Client,
+    server: String,
+    intercept: Box<Intercept>,
+    watches: Mutex<Vec<Watch>>,
+}
+
+impl Proxy {
+    /// `intercept` answers every request but a watch, each on a thread of its own.
+    pub fn start(intercept: impl Fn(&Call, Forward<'_>) -> Reply + Send + Sync + 'static) -> Self {
+        let config = fs::read_to_string(Cluster::get().dir.join("kubeconfig")).or_fail().objects().remove(0);
+        let cluster = &config["clusters"][0]["cluster"];
+        // kind's kubeconfig holds the certificate, and the others name its file.
+        let authority = match cluster["certificate-authority"].as_str() {
+            Some(file) => fs::read(file).or_fail(),
+            None => BASE64_STANDARD.decode(text(&cluster["certificate-authority-data"])).or_fail(),
+        };
+        let authority = reqwest::Certificate::from_pem(&authority).or_fail();
+        let shared = Arc::new(Shared {
+            client: reqwest::Client::builder().no_proxy().tls_certs_only([authority]).build().or_fail(),
+            server: text(&cluster["server"]).into(),
+            intercept: Box::new(intercept),
+            watches: Mutex::default(),
+        });
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().or_fail();
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).or_fail();
+        let address = listener.local_addr().or_fail();
+        let router = Router::new().fallback(answer).with_state(Arc::clone(&shared));
+        let (stop, stopped) = oneshot::channel::<()>();
+        thread::spawn(move || {
+            runtime.spawn(axum::serve(listener, router).into_future());
+            runtime.block_on(stopped).ok();
+            runtime.shutdown_background();
+        });
+        Self { address, shared, _stop: stop }
+    }
+
+    /// The watches that are open.
+    pub fn watches(&self) -> Vec<Watch> {
+        let mut watches = self.shared.watches.lock().unwrap_or_else(PoisonError::into_inner);
+        watches.retain(Watch::is_open);
+        watches.clone()
+    }
+}
+
+async fn answer(
+    State(shared): State<Arc<Shared>>,
+    method: Method,
+    uri: Uri,
+    mut headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let uri = uri.to_string();
+    let Some((replica, target)) = uri.trim_start_matches('/').split_once('/') else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    let call = Call::new(replica, &method, target, &body);
+    headers.remove(header::HOST);
+    let request = shared.client.request(method, format!("{}/{target}", shared.server)).headers(headers).body(body);
+
+    if call.is_watch {
+        let Ok(response) = request.send().await else { return Reply::error(503).into_response() };
+        let (status, (watch, events)) = (response.status(), Watch::relay(call, response));
+        shared.watches.lock().unwrap_or_else(PoisonError::into_inner).push(watch);
+        return (status, events).into_response();
+    }
+    // If the sender hangs up this future is dropped, and the thread goes on.
+    let (sender, reply) = oneshot::channel();
+    tokio::task::spawn_blocking(move || {
+        let forward = || {
+            let reply = (!sender.is_closed()).then(|| Handle::current().block_on(exchange(request)).ok());
+            reply.flatten().unwrap_or_else(|| Reply::error(503))
+        };
+        let reply = (shared.intercept)(&call, Box::new(forward));
+        sender.send(reply).ok();
+    });
+    reply.await.unwrap_or_else(|_| Reply::error(502)).into_response()
+}
+
+async fn exchange(request: reqwest::RequestBuilder) -> reqwest::Result<Reply> {
+    let response = request.send().await?;
+    Ok(Reply { code: response.status().as_u16(), body: response.text().await? })
+}
