@@ -50,7 +50,7 @@ pub use prometheus::Prometheus;
 pub use python::Script;
 pub use serde_json::{Value, json};
 pub use test::{Needs, Test};
-pub use wait::{DEADLINE, consistently, eventually, eventually_eq, eventually_within, note, timed};
+pub use wait::{DEADLINE, Reprieve, consistently, eventually, eventually_eq, eventually_within, note, timed};
 pub use workload::{BUSYBOX, Workload};
 
 /// Gives the test a namespace of its own, or returns from it with a note if there is no cluster.

@@ -3,6 +3,7 @@
 use std::{
     env,
     io::{self, Write as _},
+    sync::atomic::{AtomicUsize, Ordering::SeqCst},
     thread,
     time::{Duration, Instant},
 };
@@ -13,6 +14,25 @@ use serde_json::Value;
 
 /// How long a condition may take. Generous, as the machine may be starved.
 pub const DEADLINE: Duration = Duration::from_secs(180);
+
+static REPRIEVES: AtomicUsize = AtomicUsize::new(0);
+
+/// While one lives no deadline in the suite runs, for a test whose faults may hold all work up for as long as they last.
+#[must_use = "deadlines run again when this is dropped"]
+pub struct Reprieve(());
+
+impl Reprieve {
+    pub fn grant() -> Self {
+        REPRIEVES.fetch_add(1, SeqCst);
+        Self(())
+    }
+}
+
+impl Drop for Reprieve {
+    fn drop(&mut self) {
+        REPRIEVES.fetch_sub(1, SeqCst);
+    }
+}
 
 /// Probes until `check` holds, and returns that observation.
 #[track_caller]
@@ -39,12 +59,16 @@ pub fn eventually_within<T: Serialize>(
     mut check: impl FnMut(&T) -> bool,
 ) -> T {
     let started = Instant::now();
+    let mut due = started + deadline;
     loop {
         let seen = probe();
         if check(&seen) {
             return seen;
         }
-        assert!(started.elapsed() < deadline, "waited {deadline:?} in vain: {what}\nlast seen:\n{}", show(&seen));
+        if REPRIEVES.load(SeqCst) > 0 {
+            due = Instant::now() + deadline;
+        }
+        assert!(Instant::now() < due, "waited {deadline:?} in vain: {what}\nlast seen:\n{}", show(&seen));
         pause(started);
     }
 }

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use trimtab_e2e::fixtures::cloud::Cloud;
 use trimtab_e2e::proxy::Proxy;
-use trimtab_e2e::{Lock, Namespace, Needs, Test, eventually, note, start};
+use trimtab_e2e::{Lock, Namespace, Needs, Reprieve, Test, eventually, note, start};
 
 use self::{gateway::Gateway, saboteur::Saboteur, stories::Stage, tally::Mark};
 use crate::install::{ALL, API_SERVER, CANARY, Installed, side_by_side};
@@ -47,7 +47,7 @@ fn the_invariants_hold_under_random_faults() {
         }
     };
     side_by_side(runs.into_iter().enumerate(), |(index, run)| {
-        run.play(if index == 0 { &restart_api } else { &|| () })
+        run.play(if index == 0 { &restart_api } else { &|| () });
     });
 }
 
@@ -82,7 +82,7 @@ impl Run {
         let began = Instant::now();
         thread::scope(|scope| {
             // Should this thread panic, the tally closes and the stories end.
-            let closing = tally.open();
+            let faults = (tally.open(), Reprieve::grant());
             let stories = stories::ALL.map(|story| {
                 let (stage, rng) = (&stage, rng.fork());
                 scope.spawn(move || story(stage, rng))
@@ -96,7 +96,7 @@ impl Run {
                 saboteur.tend();
                 thread::sleep(TICK);
             }
-            drop(closing);
+            drop(faults);
             saboteur.relent();
             while !stories.iter().all(ScopedJoinHandle::is_finished) {
                 saboteur.tend();
