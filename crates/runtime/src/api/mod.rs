@@ -5,6 +5,7 @@
 
 mod connect;
 mod error;
+mod list;
 mod patch;
 mod query;
 mod rate;
@@ -19,18 +20,25 @@ pub use raw::{Raw, Versioned, decode_value};
 
 use crate::Metrics;
 use crate::cli::CommonFlags;
+use futures::{AsyncBufReadExt, Stream};
 use kube::Resource;
-use kube::api::{ApiResource, DeleteParams, GetParams, ListParams, PatchParams, PostParams, Preconditions};
-use kube::core::{GroupVersionKind, ObjectList, Request, request};
+use kube::api::{
+    ApiResource, DeleteParams, GetParams, ListParams, PatchParams, PostParams, Preconditions, WatchEvent, WatchParams,
+};
+use kube::core::{GroupVersionKind, ListMeta, Request, request};
+use list::Splitter;
 use rate::Limiter;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 use trimtab_core::object::{Key, Kind, Text};
 
-/// Larger pages raise peak memory and save no time.
-pub(crate) const PAGE_SIZE: u32 = 100;
+/// That of client-go, which API servers are tuned for.
+const PAGE_SIZE: u32 = 500;
+/// The API server ends a watch after this long.
+pub(crate) const WATCH_SECONDS: u32 = 290;
 pub(crate) const REQUEST_TIME: Duration = Duration::from_secs(30);
 
 /// A connection to one cluster. Clones share it.
@@ -97,8 +105,17 @@ impl Api {
         Ok(objects.into_iter().collect::<Result<_, _>>()?)
     }
 
-    /// Lists objects a page at a time, so that only what `visit` keeps stays in memory.
-    pub async fn for_each(&self, query: &Query, mut visit: impl FnMut(Raw)) -> Result<(), ApiError> {
+    /// Lists objects one by one as they arrive, so that only what `visit` keeps stays in memory.
+    pub async fn for_each(&self, query: &Query, visit: impl FnMut(Raw)) -> Result<(), ApiError> {
+        self.read_list(query, visit).await.map(drop)
+    }
+
+    /// As [`Self::for_each`]. Returns the `resourceVersion` that a watch goes on from.
+    pub(crate) async fn read_list(
+        &self,
+        query: &Query,
+        mut visit: impl FnMut(Raw),
+    ) -> Result<Option<String>, ApiError> {
         let endpoint = endpoint(&query.kind, query.namespace.as_deref().unwrap_or_default());
         let mut params = ListParams {
             label_selector: query.labels.clone(),
@@ -107,12 +124,24 @@ impl Api {
             ..ListParams::default()
         };
         loop {
-            let page: ObjectList<Raw> = self.send(endpoint.list(&params)?).await?;
-            page.items.into_iter().for_each(&mut visit);
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            let page = self.within_limits(self.read_page(endpoint.list(&params)?, &mut visit)).await?;
+            params.continue_token = page.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(());
+                return Ok(page.resource_version.filter(|version| !version.is_empty()));
             }
+        }
+    }
+
+    async fn read_page(&self, request: http::Request<Vec<u8>>, mut visit: impl FnMut(Raw)) -> kube::Result<ListMeta> {
+        let (mut body, mut splitter) = (pin!(self.client.request_stream(request).await?), Splitter::default());
+        loop {
+            let bytes = body.fill_buf().await.map_err(kube::Error::ReadEvents)?;
+            let count = bytes.len();
+            if count == 0 {
+                return splitter.finish().map_err(kube::Error::SerdeError);
+            }
+            splitter.feed(bytes, &mut visit).map_err(kube::Error::SerdeError)?;
+            body.consume_unpin(count);
         }
     }
 
@@ -170,16 +199,15 @@ impl Api {
 
     /// Sends any request, within the rate and time limits.
     pub async fn send<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, ApiError> {
-        Ok(serde_json::from_str(&self.send_for_text(request).await?).map_err(kube::Error::SerdeError)?)
+        let text = self.within_limits(self.client.request_text(request)).await?;
+        Ok(serde_json::from_str(&text).map_err(kube::Error::SerdeError)?)
     }
 
-    async fn send_for_text(&self, request: http::Request<Vec<u8>>) -> Result<String, ApiError> {
+    async fn within_limits<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
         if let Some(limiter) = &self.limiter {
             limiter.wait().await;
         }
-        Ok(tokio::time::timeout(REQUEST_TIME, self.client.request_text(request))
-            .await
-            .map_err(|_| ApiError::Timeout)??)
+        Ok(tokio::time::timeout(REQUEST_TIME, request).await.map_err(|_| ApiError::Timeout)??)
     }
 
     async fn find(&self, request: Result<http::Request<Vec<u8>>, request::Error>) -> Result<Option<Raw>, ApiError> {
@@ -194,13 +222,20 @@ impl Api {
         }
     }
 
-    /// kube's own handle on the objects of a query, for its watcher.
-    pub(crate) fn watchable(&self, query: &Query) -> kube::Api<Raw> {
-        let (client, resource) = (self.client.clone(), resource(&query.kind));
-        match &query.namespace {
-            Some(namespace) => kube::Api::namespaced_with(client, namespace, &resource),
-            None => kube::Api::all_with(client, &resource),
-        }
+    /// Opens a watch, with bookmarks, on what changes after `version`.
+    pub(crate) async fn watch(
+        &self,
+        query: &Query,
+        version: &str,
+    ) -> Result<impl Stream<Item = kube::Result<WatchEvent<Raw>>> + use<>, ApiError> {
+        let params = WatchParams {
+            label_selector: query.labels.clone(),
+            field_selector: query.field_selector(),
+            timeout: Some(WATCH_SECONDS),
+            ..WatchParams::default()
+        };
+        let request = endpoint(&query.kind, query.namespace.as_deref().unwrap_or_default()).watch(&params, version)?;
+        self.within_limits(self.client.request_events(request)).await
     }
 
     fn post_params(&self) -> PostParams {

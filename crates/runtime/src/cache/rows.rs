@@ -54,13 +54,19 @@ impl<T> Rows<T> {
 }
 
 impl<T: PartialEq> Rows<T> {
-    /// Points `row` at the stored object if the two are equal. A relist then needs no second copy of the cache,
+    /// Points `key` and `row` at whatever of the stored row is equal. A relist then needs no second copy of the cache,
     /// and a change is a different pointer.
-    pub fn reuse(&self, key: &Key, row: &mut Row<T>) {
-        if let (Some(Ok(old)), Ok(new)) = (self.get(key), row)
-            && old.object == new.object
-        {
+    pub fn reuse(&self, key: &mut Key, row: &mut Row<T>) {
+        let Some((name, old)) = self.0.get(&key.namespace).and_then(|rows| rows.get_key_value(&key.name)) else {
+            return;
+        };
+        key.name.clone_from(name);
+        let (Ok(old), Ok(new)) = (old, row) else { return };
+        if old.object == new.object {
             new.object = old.object.clone();
+        }
+        if old.version == new.version {
+            new.version = old.version.clone();
         }
     }
 }

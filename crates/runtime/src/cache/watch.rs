@@ -3,15 +3,15 @@
 use super::feed::Feed;
 use super::rows::Rows;
 use super::{Cache, Change, State};
-use crate::api::{PAGE_SIZE, REQUEST_TIME, Raw};
+use crate::api::{DecodeError, REQUEST_TIME, Raw, WATCH_SECONDS};
 use crate::{Api, ApiError, Backoff, Query, lock};
 use futures::{StreamExt, future};
-use kube::api::WatchParams;
-use kube::runtime::watcher::{self, Event};
+use kube::api::WatchEvent;
 use serde::de::DeserializeOwned;
+use std::pin::pin;
 use std::sync::Mutex;
 use std::time::Duration;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 const AFTER_FAILURE: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(8) };
 const WHILE_UNAVAILABLE: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
@@ -31,70 +31,56 @@ pub(crate) async fn watch<W: DeserializeOwned, T: PartialEq>(
     slim: impl FnMut(W) -> Option<T> + Send,
     on_change: impl Fn(&Change<T>) + Sync,
 ) {
-    let slim = Mutex::new(slim);
+    // A write must not wait behind a relist for the rate limit.
+    let (api, slim) = (api.limited_to(None), Mutex::new(slim));
     let decode = |raw: &Raw| raw.decode().map(|wire| lock(&slim)(wire));
-    let feeds =
-        cache.0.parts.iter().map(|part| Feed { cache: &cache, part, decode: &decode, incoming: Rows::default() });
+    let feeds = cache.0.parts.iter().map(|part| Feed { cache: &cache, part, decode: &decode });
     future::join_all(feeds.map(|feed| keep_fed(&api, feed, &on_change))).await;
     future::pending::<()>().await;
 }
 
-async fn keep_fed<T: PartialEq>(api: &Api, mut feed: Feed<'_, T>, on_change: OnChange<'_, T>) {
+async fn keep_fed<T: PartialEq>(api: &Api, feed: Feed<'_, T>, on_change: OnChange<'_, T>) {
     let part = feed.part;
     let mut attempts = 0;
     loop {
-        let Some(state) = follow(api, &mut feed, on_change).await else { continue };
+        let state = follow(api, &feed, on_change).await;
         let before = *lock(&part.state);
         if before != state {
             attempts = 0;
             report(&part.query, state);
         }
-        feed.lose(state).iter().for_each(on_change);
+        feed.swap_in(Rows::default(), state).iter().for_each(on_change);
         loop {
             attempts += 1;
             if timeout(WHILE_UNAVAILABLE.after(attempts), part.retry.notified()).await.is_ok() {
                 attempts = 0;
             }
-            if can_watch(api, &part.query).await {
+            // With a watch, so that waiting for a kind costs a settled cluster no other sort of request.
+            if api.watch(&part.query, "0").await.is_ok() {
                 break;
             }
         }
     }
 }
 
-/// Lists and watches until the kind turns out to be missing or forbidden, or (`None`) until a list hangs.
-async fn follow<T: PartialEq>(api: &Api, feed: &mut Feed<'_, T>, on_change: OnChange<'_, T>) -> Option<State> {
+/// Lists and watches until the kind turns out to be missing or forbidden.
+async fn follow<T: PartialEq>(api: &Api, feed: &Feed<'_, T>, on_change: OnChange<'_, T>) -> State {
     let query = &feed.part.query;
-    let config = watcher::Config {
-        label_selector: query.labels.clone(),
-        field_selector: query.field_selector(),
-        page_size: Some(PAGE_SIZE),
-        ..watcher::Config::default()
-    };
-    let mut events = watcher::watcher(api.watchable(query), config).boxed();
-    let (mut listing, mut failures, mut refusals, mut last_failure) = (true, 0, 0, Instant::now());
+    let (mut version, mut failures, mut refusals, mut last_failure) = (None, 0, 0, Instant::now());
     loop {
-        // kube limits the time of a watch, but not that of a list.
-        let event =
-            if listing { timeout(2 * REQUEST_TIME, events.next()).await.ok() } else { Some(events.next().await) };
-        let error = match event.flatten()? {
-            Ok(event) => {
-                listing = matches!(event, Event::Init | Event::InitApply(_));
-                if matches!(event, Event::InitDone)
-                    && matches!(*lock(&feed.part.state), State::Missing | State::Forbidden)
-                {
-                    tracing::info!("{query} can be watched now");
-                }
-                feed.apply(event).iter().for_each(on_change);
-                continue;
-            }
-            Err(error) => api_error(error),
+        let followed = match &mut version {
+            None => list(api, feed, on_change).await.map(|listed| version = Some(listed)),
+            Some(version) => watch_from(version, api, feed, on_change).await,
         };
+        let Err(error) = followed else { continue };
+        if ends_history(&error) {
+            version = None;
+        }
         refusals = if error.is_forbidden() && last_failure.elapsed() < REQUEST_TIME { refusals + 1 } else { 0 };
         let doubted = *lock(&feed.part.state) == State::Synced && refusals < DOUBTED_REFUSALS;
         match error.code() {
-            Some(403) if !doubted => return Some(State::Forbidden),
-            Some(404) => return Some(State::Missing),
+            Some(403) if !doubted => return State::Forbidden,
+            Some(404) => return State::Missing,
             Some(410) => tracing::debug!("listing {query} again: {error}"),
             _ => tracing::warn!("cannot watch {query}: {error}"),
         }
@@ -104,14 +90,48 @@ async fn follow<T: PartialEq>(api: &Api, feed: &mut Feed<'_, T>, on_change: OnCh
     }
 }
 
-/// Asks with a watch, so that waiting for a kind costs a settled cluster no other sort of request.
-async fn can_watch(api: &Api, query: &Query) -> bool {
-    let params = WatchParams {
-        label_selector: query.labels.clone(),
-        field_selector: query.field_selector(),
-        ..WatchParams::default()
-    };
-    matches!(timeout(REQUEST_TIME, api.watchable(query).watch(&params, "0")).await, Ok(Ok(_)))
+/// Whether a watch cannot go on where it was: that version has expired, etcd was restored, or an event was lost.
+fn ends_history(error: &ApiError) -> bool {
+    error.code() == Some(410) || error.has_cause("ResourceVersionTooLarge") || matches!(error, ApiError::Decode(_))
+}
+
+/// Returns the version of the list.
+async fn list<T: PartialEq>(api: &Api, feed: &Feed<'_, T>, on_change: OnChange<'_, T>) -> Result<String, ApiError> {
+    let (part, mut rows) = (feed.part, Rows::default());
+    let version = api.read_list(&part.query, |raw| feed.gather(&mut rows, &raw)).await?;
+    let version = version.ok_or_else(|| DecodeError("the list has no resourceVersion".into()))?;
+    if matches!(*lock(&part.state), State::Missing | State::Forbidden) {
+        tracing::info!("{} can be watched now", part.query);
+    }
+    feed.swap_in(rows, State::Synced).iter().for_each(on_change);
+    Ok(version)
+}
+
+/// Moves `version` along until the watch ends, or is silent for longer than it should have lasted.
+async fn watch_from<T: PartialEq>(
+    version: &mut String,
+    api: &Api,
+    feed: &Feed<'_, T>,
+    on_change: OnChange<'_, T>,
+) -> Result<(), ApiError> {
+    let (opened, silence) = (Instant::now(), Duration::from_secs(u64::from(WATCH_SECONDS) + 5));
+    let mut events = pin!(api.watch(&feed.part.query, version).await?);
+    while let Ok(Some(event)) = timeout(silence, events.next()).await {
+        let (change, seen) = match event? {
+            WatchEvent::Added(raw) | WatchEvent::Modified(raw) => (feed.store(&raw), raw.version().to_owned()),
+            WatchEvent::Deleted(raw) => (feed.remove(&raw), raw.version().to_owned()),
+            WatchEvent::Bookmark(bookmark) => (None, bookmark.metadata.resource_version),
+            WatchEvent::Error(status) => return Err(ApiError::Status(status)),
+        };
+        change.iter().for_each(on_change);
+        if seen.is_empty() {
+            return Err(DecodeError("an event has no resourceVersion".into()).into());
+        }
+        *version = seen;
+    }
+    // A proxy that ends every watch at once must not make this spin.
+    sleep_until(opened + AFTER_FAILURE.first).await;
+    Ok(())
 }
 
 fn report(query: &Query, state: State) {
@@ -126,15 +146,6 @@ fn report(query: &Query, state: State) {
     }
 }
 
-fn api_error(error: watcher::Error) -> ApiError {
-    use watcher::Error::{InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed};
-    match error {
-        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),
-        WatchError(status) => ApiError::Status(status),
-        NoResourceVersion => crate::api::DecodeError(error.to_string()).into(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -146,29 +157,64 @@ mod tests {
     use tokio::sync::mpsc;
     use trimtab_core::object::Kind;
 
-    /// A real API server cannot be made to answer so on cue.
-    #[tokio::test]
-    async fn a_passing_refusal_empties_no_cache() {
-        let pod = |name| json!({"metadata": {"namespace": "shop", "name": name, "resourceVersion": "1"}});
-        let list =
-            json!({"apiVersion": "v1", "kind": "PodList", "metadata": {"resourceVersion": "1"}, "items": [pod("old")]});
-        let added = format!("{{\"type\":\"ADDED\",\"object\":{}}}\n", pod("new"));
-        let watches = Arc::new(Mutex::new(vec![(StatusCode::OK, added), (StatusCode::FORBIDDEN, String::new())]));
-        let answer = async move |RawQuery(query): RawQuery| match query {
-            Some(query) if query.contains("watch=true") => lock(&watches).pop().unwrap_or_default(),
-            _ => (StatusCode::OK, list.to_string()),
+    fn pod(name: &str) -> Value {
+        json!({"metadata": {"namespace": "shop", "name": name, "resourceVersion": "1"}})
+    }
+
+    fn list_of(name: &str) -> (StatusCode, String) {
+        (StatusCode::OK, json!({"metadata": {"resourceVersion": "1"}, "items": [pod(name)]}).to_string())
+    }
+
+    fn event(r#type: &str, object: &Value) -> (StatusCode, String) {
+        (StatusCode::OK, format!("{{\"type\":\"{type}\",\"object\":{object}}}\n"))
+    }
+
+    /// The first changes that a cache reports. A real API server cannot be made to answer so on cue.
+    async fn changes<const N: usize>(lists: &[(StatusCode, String)], watches: &[(StatusCode, String)]) -> [String; N] {
+        let answers = Arc::new(Mutex::new([lists, watches].map(|answers| Vec::from(answers).into_iter())));
+        let answer = async move |RawQuery(query): RawQuery| {
+            lock(&answers)[usize::from(query.unwrap_or_default().contains("watch=true"))].next().unwrap_or_default()
         };
         let socket = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let config = kube::Config::new(format!("http://{}", socket.local_addr().unwrap()).parse().unwrap());
         tokio::spawn(axum::serve(socket, axum::Router::new().fallback(answer)).into_future());
         rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
 
-        let (sender, mut changes) = mpsc::unbounded_channel();
-        let note = move |change: &Change<Value>| drop(sender.send((change.key.to_string(), change.new.is_some())));
+        let (sender, mut received) = mpsc::unbounded_channel();
+        let note = move |change: &Change<Value>| {
+            sender.send(format!("{}{}", if change.new.is_some() { '+' } else { '-' }, change.key.name)).ok();
+        };
         let api = Api::new(config, "test", &Metrics::default()).unwrap();
         tokio::spawn(watch(api, Cache::new(Query::all(Kind::POD)), Some, note));
-        for expected in ["shop/old", "shop/new"] {
-            assert_eq!(changes.recv().await, Some((expected.to_owned(), true)));
+        let mut changes = [const { String::new() }; N];
+        for change in &mut changes {
+            *change = timeout(CALM, received.recv()).await.unwrap().unwrap();
         }
+        changes
+    }
+
+    #[tokio::test]
+    async fn a_passing_refusal_empties_no_cache() {
+        let watches = [(StatusCode::FORBIDDEN, String::new()), event("ADDED", &pod("new"))];
+        assert_eq!(changes(&[list_of("old")], &watches).await, ["+old", "+new"]);
+    }
+
+    #[tokio::test]
+    async fn a_watch_that_cannot_go_on_lists_again() {
+        let too_large = json!({"code": 504, "details": {"causes": [{"reason": "ResourceVersionTooLarge"}]}});
+        for end in [
+            event("ERROR", &json!({"code": 410})),
+            (StatusCode::GONE, String::new()),
+            event("ERROR", &too_large),
+            event("ADDED", &json!({"metadata": {"name": 7}})),
+        ] {
+            assert_eq!(changes(&[list_of("old"), list_of("new")], &[end]).await, ["+old", "+new", "-old"]);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_list_that_is_cut_short_is_not_taken_for_whole() {
+        let cut = (StatusCode::OK, format!(r#"{{"metadata":{{"resourceVersion":"1"}},"items":[{}"#, pod("half")));
+        assert_eq!(changes(&[cut, list_of("whole")], &[]).await, ["+whole"]);
     }
 }
