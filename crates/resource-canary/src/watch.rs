@@ -6,7 +6,7 @@ use trimtab_core::canary::keys::HOLD;
 use trimtab_core::canary::{Canary, Node, Vpa, Workload, WorkloadKind};
 use trimtab_core::object::{Key, Kind, Meta, Text, TextMap};
 use trimtab_core::pod::Pod;
-use trimtab_runtime::cache::{Change, Pools, State};
+use trimtab_runtime::cache::{Change, PackedPod, Packer, Pools, State};
 use trimtab_runtime::{App, Cache, Query, Queue};
 
 /// The cluster, as far as it bears on canaries.
@@ -14,7 +14,7 @@ pub struct Cluster {
     pub canaries: Cache<Canary>,
     workloads: [(WorkloadKind, Cache<Workload>); 3],
     replica_sets: Cache<ReplicaSet>,
-    pods: Cache<Pod>,
+    pods: Cache<PackedPod>,
     vpas: Cache<Vpa>,
     nodes: Cache<Node>,
 }
@@ -84,19 +84,18 @@ impl Cluster {
             slim,
             self.waking(queue, |cluster, change| cluster.owners_of(change, |set: &ReplicaSet| &set.metadata)),
         );
-        let mut pools = Pools::default();
+        let mut packer = Packer::default();
         let slim = move |mut pod: Pod| {
             if !is_kept(&pod) {
                 return None;
             }
             strip(&mut pod.metadata);
-            pools.share_pod(&mut pod);
-            Some(pod)
+            Some(packer.pack(pod))
         };
         app.watch(
             &self.pods,
             slim,
-            self.waking(queue, |cluster, change| cluster.owners_of(change, |pod: &Pod| &pod.metadata)),
+            self.waking(queue, |cluster, change| cluster.owners_of(change, |pod: &PackedPod| &pod.common().metadata)),
         );
         let slim = |mut vpa: Vpa| {
             strip(&mut vpa.metadata);
@@ -121,7 +120,7 @@ impl Cluster {
     pub fn view(&self, namespace: &str) -> View {
         View {
             replica_sets: self.replica_sets.list(namespace),
-            pods: self.pods.list(namespace),
+            pods: self.pods.unpack(namespace, |_| true),
             vpas: self.vpas.list(namespace),
             nodes: self.nodes.list(None),
             ..self.view_for_admission(namespace)

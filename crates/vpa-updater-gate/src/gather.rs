@@ -186,7 +186,7 @@ impl Gatherer {
         source: Source,
     ) -> anyhow::Result<Vec<Versioned<Pod>>> {
         if source == Source::Caches {
-            return Ok(self.caches.pods.list(namespace).into_iter().filter(|pod| is_selected(pod)).collect());
+            return Ok(self.caches.pods.unpack(namespace, is_selected));
         }
         let query = Query::all(Kind::POD).within(namespace).labelled(label_query);
         self.api.list(&query).await.with_context(|| format!("cannot list {query}"))

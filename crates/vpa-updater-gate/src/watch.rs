@@ -9,7 +9,7 @@ use trimtab_core::leader_worker_set::Member;
 use trimtab_core::object::{Key, Kind, Labels, Meta, Owner, Text};
 use trimtab_core::pod::Pod;
 use trimtab_core::vpa::{self, AdmissionLease, LimitRange, Settings, Target, Vpa, WELL_KNOWN, Workload};
-use trimtab_runtime::cache::{Change, Pools};
+use trimtab_runtime::cache::{Change, PackedPod, Packer, Pools};
 use trimtab_runtime::{App, Cache, Query, Queue, lock};
 
 /// More owners above a pod than this can only be a cycle.
@@ -17,7 +17,7 @@ const LONGEST_CHAIN: usize = 16;
 
 pub struct Caches {
     pub vpas: Cache<Vpa>,
-    pub pods: Cache<Pod>,
+    pub pods: Cache<PackedPod>,
     pub limit_ranges: Cache<LimitRange>,
     pub budgets: Cache<Budget>,
     /// Watched only for the annotation of a canary; the rest of a Rollout comes from its Scale.
@@ -51,7 +51,8 @@ impl Caches {
 
         let mut watches = Watches { app, caches: &caches, settings };
         watches.add(&caches.vpas, |vpa| &mut vpa.metadata, |vpa, pools| slim(&mut vpa.metadata, pools), Self::on_vpa);
-        watches.add(&caches.pods, |pod| &mut pod.metadata, |pod, pools| pools.share_pod(pod), Self::on_pod);
+        let mut packer = Packer::default();
+        watches.add_as(&caches.pods, |pod: &mut Pod| &mut pod.metadata, move |pod| packer.pack(pod), Self::on_pod);
         watches.add(&caches.budgets, |it| &mut it.metadata, |it, pools| slim(&mut it.metadata, pools), Self::on_budget);
         watches.add(
             &caches.limit_ranges,
@@ -106,13 +107,16 @@ impl Caches {
         }
     }
 
-    fn on_pod(&self, change: &Change<Pod>) {
-        for pod in change.sides() {
+    fn on_pod(&self, change: &Change<PackedPod>) {
+        let pods = || change.sides().map(PackedPod::common);
+        for pod in pods() {
             self.wake_owners(&pod.metadata);
         }
         // A group that is whole again frees the other groups of its set, which may have VPAs of their own.
-        let serves = |pod: &Option<Arc<Pod>>| pod.as_ref().map(|pod| pod.is_ready() && !pod.metadata.is_terminating());
-        if serves(&change.old) != serves(&change.new) && change.sides().any(|pod| Member::of(&pod.metadata).is_some()) {
+        let serves = |pod: &Option<Arc<PackedPod>>| {
+            pod.as_deref().map(PackedPod::common).map(|pod| pod.is_ready() && !pod.metadata.is_terminating())
+        };
+        if serves(&change.old) != serves(&change.new) && pods().any(|pod| Member::of(&pod.metadata).is_some()) {
             self.wake_namespace(&change.key.namespace);
         }
     }
@@ -127,8 +131,9 @@ impl Caches {
     /// Only pods that the budget covered can have been waiting for it.
     fn on_budget(&self, change: &Change<Budget>) {
         let Some(old) = &change.old else { return };
-        for pod in self.pods.list(&*change.key.namespace).iter().filter(|pod| old.selects(&pod.metadata)) {
-            self.wake_owners(&pod.metadata);
+        let pods = self.pods.list(&*change.key.namespace);
+        for pod in pods.iter().map(|pod| &pod.common().metadata).filter(|pod| old.selects(pod)) {
+            self.wake_owners(pod);
         }
     }
 
@@ -155,7 +160,6 @@ struct Watches<'a> {
 }
 
 impl Watches<'_> {
-    /// Feeds `cache` with the objects of the namespaces that the updater acts in.
     fn add<T: DeserializeOwned + PartialEq + Send + Sync + 'static>(
         &mut self,
         cache: &Cache<T>,
@@ -163,14 +167,27 @@ impl Watches<'_> {
         share: fn(&mut T, &mut Pools),
         on_change: impl Fn(&Caches, &Change<T>) + Send + Sync + 'static,
     ) {
-        let (caches, settings, mut pools) = (Arc::clone(self.caches), self.settings.clone(), Pools::default());
-        let keep = move |mut object: T| {
+        let mut pools = Pools::default();
+        let slim = move |mut object| {
+            share(&mut object, &mut pools);
+            object
+        };
+        self.add_as(cache, metadata, slim, on_change);
+    }
+
+    /// Feeds `cache` with the objects of the namespaces that the updater acts in.
+    fn add_as<W: DeserializeOwned + 'static, T: PartialEq + Send + Sync + 'static>(
+        &mut self,
+        cache: &Cache<T>,
+        metadata: fn(&mut W) -> &mut Meta,
+        mut slim: impl FnMut(W) -> T + Send + 'static,
+        on_change: impl Fn(&Caches, &Change<T>) + Send + Sync + 'static,
+    ) {
+        let (caches, settings) = (Arc::clone(self.caches), self.settings.clone());
+        let keep = move |mut object: W| {
             let metadata = metadata(&mut object);
             metadata.annotations.retain(vpa::keys::is_read);
-            settings.covers(&metadata.namespace).then(|| {
-                share(&mut object, &mut pools);
-                object
-            })
+            settings.covers(&metadata.namespace).then(|| slim(object))
         };
         self.app.watch(cache, keep, move |change| on_change(&caches, change));
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 /// The parts of `metadata` that rules read.
 ///
 /// It holds no `resourceVersion`, so two equal values mean that nothing a rule reads has changed.
-#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Meta {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use std::sync::Arc;
 
 /// The parts of a pod's `status` that rules read.
-#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PodStatus {
@@ -47,7 +47,7 @@ impl PodStatus {
 }
 
 /// A pod's `status.phase`.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
 pub enum Phase {
     /// Not all containers have started.
     Pending,
@@ -64,7 +64,7 @@ pub enum Phase {
 }
 
 /// The pod conditions that rules read.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
 #[non_exhaustive]
 pub enum ConditionType {
     /// The pod serves.
@@ -80,7 +80,7 @@ pub enum ConditionType {
 }
 
 /// One entry of a pod's `status.conditions`.
-#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PodCondition {

@@ -4,10 +4,12 @@
 //! when one of those differs. Readers never see half a list.
 
 mod feed;
+mod packed;
 mod pool;
 mod rows;
 mod watch;
 
+pub use packed::{PackedPod, Packer};
 pub use pool::{Handle, Pool, Pools};
 pub(crate) use watch::watch;
 

@@ -28,12 +28,19 @@ pub struct Objects {
 
 /// What `metrics.k8s.io` reports for nodes and pods.
 #[derive(Clone, Debug, Default)]
-pub struct Samples(BTreeMap<Key, Sample>);
+pub struct Samples(BTreeMap<Box<str>, BTreeMap<Box<str>, Reading>>);
+
+/// A time, and the nanocores and bytes at that time.
+type Reading = (Timestamp, (i64, i64));
 
 impl Samples {
     /// Adds the sample of a node or of a pod. Only a pod's has a namespace, so the two never collide.
-    pub fn insert(&mut self, sample: Sample) {
-        self.0.insert(sample.key.clone(), sample);
+    pub fn insert(&mut self, Sample { key: Key { namespace, name }, time, usage }: Sample) {
+        let readings = self.0.entry((*namespace).into()).or_default();
+        match time.zip(usage) {
+            Some(reading) => readings.insert((*name).into(), reading),
+            None => readings.remove(&*name),
+        };
     }
 }
 
@@ -148,7 +155,8 @@ impl<'a> Cluster<'a> {
 
     /// Nanocores and bytes of a node or a pod, if they are fresh.
     pub(super) fn usage_of(&self, key: &Key) -> Option<(i64, i64)> {
-        self.objects.samples.0.get(key).filter(|sample| self.is_fresh(sample.time))?.usage
+        let &(time, usage) = self.objects.samples.0.get(&*key.namespace)?.get(&*key.name)?;
+        self.is_fresh(Some(time)).then_some(usage)
     }
 
     pub(super) fn is_own(&self, node: &Node) -> bool {

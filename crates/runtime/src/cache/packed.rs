@@ -1,0 +1,131 @@
+//! A pod in a fifth of its size. Replicas differ only in name, uid, node and a few times, so they share all the rest.
+
+use super::{Cache, Pool, Pools};
+use crate::Versioned;
+use jiff::Timestamp;
+use std::num::{NonZeroU32, NonZeroU128};
+use std::sync::Arc;
+use trimtab_core::object::Text;
+use trimtab_core::pod::{ConditionType, Pod};
+
+/// A value that would not come back exactly, such as a uid of another form, stays in `common`.
+#[derive(Debug, PartialEq)]
+pub struct PackedPod {
+    common: Arc<Pod>,
+    uid: Option<NonZeroU128>,
+    node: Option<Text>,
+    /// Those of [`times`], in seconds.
+    times: [Option<NonZeroU32>; 3],
+}
+
+#[derive(Default)]
+pub struct Packer {
+    parts: Pools,
+    commons: Pool<Arc<Pod>>,
+}
+
+impl Packer {
+    /// Drop the labels and annotations that no rule reads first. The name is left to the cache's key.
+    pub fn pack(&mut self, mut pod: Pod) -> PackedPod {
+        self.parts.share_pod(&mut pod);
+        pod.metadata.name = Text::default();
+        let uid = parse_uid(&pod.metadata.uid).inspect(|_| pod.metadata.uid = Text::default());
+        let node = pod.spec.node_name.take();
+        let times = times(&mut pod).map(|time| {
+            let time = time?;
+            let whole = time.filter(|time| time.subsec_nanosecond() == 0)?;
+            NonZeroU32::new(whole.as_second().try_into().ok()?).inspect(|_| *time = None)
+        });
+        let mut common = Arc::new(pod);
+        self.commons.share(&mut common);
+        PackedPod { common, uid, node, times }
+    }
+}
+
+impl PackedPod {
+    /// The pod without its name, uid, node and times.
+    pub fn common(&self) -> &Pod {
+        &self.common
+    }
+
+    fn unpack(&self, name: Text) -> Pod {
+        let mut pod = Pod::clone(&self.common);
+        pod.metadata.name = name;
+        if let Some(uid) = self.uid {
+            pod.metadata.uid = format_uid(uid).into();
+        }
+        pod.spec.node_name.clone_from(&self.node);
+        for (time, second) in times(&mut pod).into_iter().zip(self.times) {
+            if let (Some(time), Some(second)) = (time, second) {
+                *time = Timestamp::from_second(second.get().into()).ok();
+            }
+        }
+        pod
+    }
+}
+
+impl Cache<PackedPod> {
+    /// The readable pods of a namespace whose [common part](PackedPod::common) is `wanted`.
+    pub fn unpack(&self, namespace: &str, wanted: impl Fn(&Pod) -> bool) -> Vec<Versioned<Pod>> {
+        self.collect(Some(namespace), |key, row| {
+            let packed = row.as_ref().ok().filter(|packed| wanted(packed.common()))?;
+            Some(Versioned { object: Arc::new(packed.unpack(key.name)), version: packed.version.clone() })
+        })
+    }
+}
+
+fn times(pod: &mut Pod) -> [Option<&mut Option<Timestamp>>; 3] {
+    let ready = pod.status.conditions.iter_mut().find(|condition| condition.r#type == ConditionType::Ready);
+    let ready_since = ready.map(|condition| &mut condition.last_transition_time);
+    [Some(&mut pod.metadata.creation_timestamp), Some(&mut pod.status.start_time), ready_since]
+}
+
+fn parse_uid(text: &str) -> Option<NonZeroU128> {
+    let number = NonZeroU128::new(u128::from_str_radix(&text.replace('-', ""), 16).ok()?)?;
+    (format_uid(number) == text).then_some(number)
+}
+
+fn format_uid(number: NonZeroU128) -> String {
+    let hex = format!("{number:032x}");
+    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::json;
+
+    fn pod(name: &str, uid: &str, [created, started, ready]: [Option<&str>; 3]) -> Pod {
+        let pod = json!({
+            "metadata": {"name": name, "uid": uid, "creationTimestamp": created, "labels": {"app": "web"}},
+            "spec": {"nodeName": format!("node-of-{name}"), "containers": [{"name": "app"}]},
+            "status": {"startTime": started, "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": ready}]},
+        });
+        serde_json::from_value(pod).unwrap()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_pod_comes_back_whole(
+            uid in "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[-+0aF]{0,36}",
+            times in prop::array::uniform3(prop::option::of(r"(1969|1970|2026|2200)-01-01T00:00:0[01](\.5)?Z")),
+        ) {
+            let pod = pod("web", &uid, times.each_ref().map(Option::as_deref));
+            prop_assert_eq!(Packer::default().pack(pod.clone()).unpack("web".into()), pod);
+        }
+    }
+
+    #[test]
+    fn replicas_share_all_else() {
+        let mut packer = Packer::default();
+        let [first, second] = [1, 2].map(|n| {
+            let time = format!("2026-01-0{n}T00:00:00Z");
+            packer.pack(pod(&format!("web-{n}"), &format!("0000000{n}-0000-4000-8000-00000000000a"), [Some(&time); 3]))
+        });
+        assert!(Arc::ptr_eq(&first.common, &second.common));
+    }
+}
