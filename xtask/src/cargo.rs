@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     env,
     fs::File,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
 };
 
@@ -35,13 +35,27 @@ pub fn build(controllers: &[String], suites: &[String]) -> Result<Built> {
     executables(&mut cargo)
 }
 
-/// Static, optimised builds of controllers.
-pub fn build_dist(controllers: &[String]) -> Result<Built> {
+/// Static release builds. They depend neither on which others are asked for, nor on where the sources lie.
+pub fn build_static(binaries: &[String]) -> Result<Built> {
     let mut cargo = cargo();
-    // With an explicit target the flag spares procedural macros, which cannot be static.
-    cargo.args(["build", "--profile=dist", &format!("--target={}-unknown-linux-gnu", env::consts::ARCH)]);
-    cargo.env("RUSTFLAGS", "-C target-feature=+crt-static").args(flags("--package", controllers));
-    executables(&mut cargo)
+    // With an explicit target the flags spare procedural macros, which cannot be static.
+    cargo.args(["build", "--locked", "--release", &format!("--target={}-unknown-linux-gnu", env::consts::ARCH)]);
+    let remaps = source_folders()?.into_iter().map(|folder| format!("--remap-path-prefix={}=/src", folder.display()));
+    let rust_flags: Vec<_> = remaps.chain(["-Ctarget-feature=+crt-static".into()]).collect();
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", rust_flags.join("\x1f"));
+    executables(cargo.arg("--workspace").args(flags("--bin", binaries)))
+}
+
+/// The folders that would show in the messages of panics.
+fn source_folders() -> Result<BTreeSet<PathBuf>> {
+    let metadata =
+        cargo().args(["metadata", "--locked", "--format-version=1", "--filter-platform=host-tuple"]).read()?;
+    let metadata: Value = serde_json::from_str(&metadata)?;
+    let fetched = metadata["packages"].as_array().into_iter().flatten().filter(|package| package["source"].is_string());
+    let registries = fetched.filter_map(|package| Path::new(package["manifest_path"].as_str()?).ancestors().nth(2));
+    let toolchain = Command::new("rustc").arg("--print=sysroot").current_dir(root()).read()?;
+    let others = [metadata["target_directory"].as_str().context("Cargo named no target folder")?, toolchain.trim()];
+    Ok(registries.chain(others.map(Path::new)).map(Path::to_owned).collect())
 }
 
 pub fn test_without_cluster() -> Result<()> {

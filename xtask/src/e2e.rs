@@ -64,6 +64,9 @@ pub struct RunOptions {
     /// Leaves the cluster up, with the objects of the tests that failed
     #[arg(long)]
     keep: bool,
+    /// Runs the release images in place of debug builds
+    #[arg(long)]
+    release: bool,
     /// How many tests run at once; they mostly wait
     #[arg(long, default_value = "8")]
     tests_at_once: std::num::NonZeroU16,
@@ -71,11 +74,12 @@ pub struct RunOptions {
 
 pub fn run(options: &Options) -> Result<()> {
     let suites = workspace::select("suite", options.suite(), workspace::suites())?;
-    let built = cargo::build(&controllers_for(&suites, &workspace::controllers()), &suites)?;
+    let controllers = controllers_for(&suites, &workspace::controllers());
+    let built = cargo::build(&controllers, &suites)?;
     let cluster = Session::open(options.run.backend, options.run.keep)?;
     // Under faults the controllers run as processes.
-    if !options.chaos {
-        cluster.load_controllers(&built)?;
+    if !options.chaos && !controllers.is_empty() {
+        if options.run.release { cluster.load_release_images(&controllers) } else { cluster.load_controllers(&built) }?;
     }
 
     let mut failures = Vec::new();

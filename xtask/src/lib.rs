@@ -1,5 +1,6 @@
-//! The project's chores: a test cluster, images, the test suites and the demo. Linux only.
+//! The project's chores: a test cluster, images, the test suites, the benchmark and the demo. Linux only.
 
+mod bench;
 mod cargo;
 mod cluster;
 mod command;
@@ -22,6 +23,8 @@ pub enum Task {
     Test(e2e::RunOptions),
     /// Runs the end-to-end suites, on the cluster that is up or on a temporary one
     E2e(e2e::Options),
+    /// Measures the controllers and a Go baseline on a large fleet
+    Bench(bench::Options),
     /// Starts, stops and changes this checkout's test cluster
     #[command(subcommand)]
     Cluster(cluster::Task),
@@ -46,6 +49,7 @@ impl Task {
                 e2e::run(&e2e::Options::everything(run)).and(without_cluster)
             }
             Self::E2e(options) => e2e::run(&options),
+            Self::Bench(options) => bench::run(&options),
             Self::Cluster(task) => task.run(),
             Self::Image(options) => image::run(&options),
             Self::Generate => cargo::generate(),

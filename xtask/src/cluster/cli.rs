@@ -54,8 +54,14 @@ pub enum NodeTask {
 pub enum Internal {
     Watchdog,
     Gateway,
-    EnterNode { name: String },
-    InitNode { name: String },
+    EnterNode {
+        name: String,
+    },
+    InitNode {
+        name: String,
+    },
+    #[command(subcommand)]
+    BenchCluster(super::BenchCluster),
 }
 
 impl Task {
@@ -97,6 +103,7 @@ impl NodeTask {
 impl Internal {
     pub fn run(self) -> Result<()> {
         match self {
+            Self::BenchCluster(task) => task.run(),
             Self::Watchdog => session::watch(),
             Self::Gateway => local::network::run_gateway(&recorded()?),
             Self::EnterNode { name } => local::boot::enter(&recorded()?, &name),

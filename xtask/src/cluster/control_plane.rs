@@ -132,13 +132,13 @@ fn wait_for(cluster: &Cluster, what: &str, object: &str) -> Result<()> {
 
 fn api_server_flags(site: &Site<'_>, etcd: &str) -> String {
     let (address, port) = (site.address, site.ports[0]);
-    // The Service `kubernetes` may not point at loopback.
-    let endpoints = if address == LOOPBACK { "none" } else { "lease" };
+    // No endpoint may point at loopback, so there a Service must be an ExternalName, which has none.
+    let endpoints = if address == LOOPBACK { "none" } else { "lease --enable-aggregator-routing" };
     // WatchList needs a newer etcd than 3.4.16, and without it a watch with no resourceVersion would fail.
     format!(
         "--etcd-servers={etcd} --feature-gates=WatchList=false
          --bind-address={address} --advertise-address={address} --secure-port={port}
-         --endpoint-reconciler-type={endpoints} --service-cluster-ip-range=10.96.0.0/16 --enable-aggregator-routing
+         --endpoint-reconciler-type={endpoints} --service-cluster-ip-range=10.96.0.0/16
          --tls-cert-file=pki/api.crt --tls-private-key-file=pki/api.key --client-ca-file=pki/ca.crt
          --kubelet-client-certificate=pki/admin.crt --kubelet-client-key=pki/admin.key
          --kubelet-preferred-address-types=InternalIP --kubelet-timeout=30s

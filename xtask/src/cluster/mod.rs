@@ -2,6 +2,7 @@
 //!
 //! The harness reads that folder too: `cluster.json`, `kubeconfig`, `bin/kubectl`, `bin/xtask` and `audit/audit.log`.
 
+mod bench;
 mod cli;
 mod control_plane;
 mod kind;
@@ -23,6 +24,7 @@ use clap::ValueEnum;
 use serde_json::{Value, json};
 
 pub use self::{
+    bench::BenchCluster,
     cli::{Internal, Task},
     session::Session,
 };
@@ -204,10 +206,9 @@ impl Cluster {
                 Backend::Api => bail!("the back end api has no nodes"),
             }
             // Nodes that start later import what is linked here.
-            if !archive.is_symlink() {
-                create_folder(&self.dir.join("images"))?;
-                symlink(&image.archive, &archive)?;
-            }
+            create_folder(&self.dir.join("images"))?;
+            let _ = fs::remove_file(&archive);
+            symlink(&image.archive, &archive)?;
             write(&record, &image.stamp)
         })
     }
@@ -216,6 +217,12 @@ impl Cluster {
     pub fn load_controllers(&self, built: &crate::cargo::Built) -> Result<()> {
         let mut binaries = built.binaries.iter().filter(|_| self.has_kubelets());
         binaries.try_for_each(|(name, binary)| self.load(&image::debug(name, binary)?))
+    }
+
+    /// Builds and loads the images that users run.
+    pub fn load_release_images(&self, controllers: &[String]) -> Result<()> {
+        let built = crate::cargo::build_static(controllers)?;
+        built.binaries.iter().try_for_each(|(name, binary)| self.load(&image::release(name, binary)?))
     }
 
     /// Kills the API server, and returns when a new one is ready.

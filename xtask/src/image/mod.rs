@@ -26,10 +26,8 @@ pub const BUSYBOX: &str = "localhost/trimtab/busybox:latest";
 const CA_BUNDLES: [&str; 3] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"];
 
-const NOTICE: &str = "trimtab is under the Apache License 2.0; see LICENSE.
-The binary is linked with the GNU C Library, which is under the GNU Lesser General Public License 2.1 or later.
-The CA bundle is that of the machine that built this image.
-";
+/// The most that a release image may weigh.
+const LARGEST: u64 = 8 << 20;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -50,20 +48,22 @@ pub struct Image {
 pub fn run(options: &Options) -> Result<()> {
     let names = workspace::select("controller", options.controller.as_deref(), workspace::controllers())?;
     ensure!(!names.is_empty(), "deploy/ holds no controller");
-    let built = if options.debug { cargo::build(&names, &[]) } else { cargo::build_dist(&names) }?;
+    let built = if options.debug { cargo::build(&names, &[]) } else { cargo::build_static(&names) }?;
     for (name, binary) in &built.binaries {
-        let image = if options.debug { debug(name, binary) } else { dist(name, binary) }?;
-        println!("{} {}", reference(name), image.archive.display());
+        let image = if options.debug { debug(name, binary) } else { release(name, binary) }?;
+        println!("{} {} {} bytes", reference(name), image.archive.display(), fs::metadata(&image.archive)?.len());
     }
     Ok(())
 }
 
 /// The image that users run.
-fn dist(name: &str, binary: &Path) -> Result<Image> {
+pub fn release(name: &str, binary: &Path) -> Result<Image> {
     let mut contents = controller(name, binary)?;
     ensure!(libraries(binary).is_empty(), "{} is not static", binary.display());
     contents.compressed = true;
-    pack(&root().join(format!("target/images/{name}.tar")), contents, |_| {})
+    let image = pack(&root().join(format!("target/images/{name}.tar")), contents, |_| {})?;
+    ensure!(fs::metadata(&image.archive)?.len() <= LARGEST, "the image of {name} is above {LARGEST} bytes");
+    Ok(image)
 }
 
 /// The same layout around a debug build.
@@ -111,7 +111,7 @@ fn controller(name: &str, binary: &Path) -> Result<Contents> {
     contents.entries.extend([
         ("etc/ssl/certs/ca-certificates.crt".into(), Entry::File(bundle)),
         ("LICENSE".into(), Entry::File(root().join("LICENSE"))),
-        ("NOTICE".into(), Entry::Text(NOTICE.into())),
+        ("NOTICE".into(), Entry::Text(include_str!("NOTICE").into())),
     ]);
     Ok(contents)
 }

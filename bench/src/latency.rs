@@ -1,0 +1,144 @@
+//! The time from sending a change until a watch shows the write that it causes, while pods keep changing.
+
+use crate::cluster::{Cluster, path, text};
+use crate::fleet::{self, App, Fleet, POOLS, REPLICAS, Role};
+use anyhow::{Context, Result, ensure};
+use futures::stream::{self, FuturesUnordered};
+use futures::{StreamExt, TryStreamExt, future};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use std::cell::RefCell;
+use std::time::Duration;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until, timeout};
+
+const BETWEEN_POD_UPDATES: Duration = Duration::from_millis(20);
+/// Of all controllers together.
+const BETWEEN_CHANGES: Duration = Duration::from_millis(120);
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Latency {
+    pub controller: &'static str,
+    /// In rising order.
+    pub samples: Vec<Duration>,
+}
+
+impl Latency {
+    /// By nearest rank.
+    pub fn percentile(&self, percent: usize) -> Duration {
+        self.samples[(self.samples.len() * percent).div_ceil(100) - 1]
+    }
+}
+
+/// A change, and how to tell the write that it causes.
+struct Probe {
+    controller: &'static str,
+    /// `None` creates the object.
+    patch: Option<(String, Value)>,
+    object: Value,
+    is_effect: IsEffect,
+}
+
+type IsEffect = Box<dyn Fn(&Value) -> bool>;
+type Awaited = RefCell<Vec<(IsEffect, oneshot::Sender<Instant>)>>;
+
+pub async fn measure(cluster: &Cluster, fleet: Fleet) -> Result<Vec<Latency>> {
+    eprintln!("  changing objects");
+    let app = fleet.apps().next().context("the fleet is empty")?;
+    let pdb = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget"});
+    let kinds = [app.deployment(), pdb, app.pod(0, &Value::Null), app.canary(), fleet::pool(0, "")];
+    let writes = stream::select_all(future::try_join_all(kinds.iter().map(|kind| cluster.watch(kind))).await?);
+    let awaited = Awaited::default();
+    let observe = writes.try_for_each(|object| {
+        for (_, seen) in awaited.borrow_mut().extract_if(.., |(is_effect, _)| is_effect(&object)) {
+            seen.send(Instant::now()).ok();
+        }
+        future::ok(())
+    });
+
+    let start = Instant::now();
+    let timed =
+        (0..).zip(probes(fleet)).map(|(turn, probe)| time(cluster, &awaited, probe, start + BETWEEN_CHANGES * turn));
+    let mut samples: Vec<_> = tokio::select! {
+        samples = timed.collect::<FuturesUnordered<_>>().try_collect() => samples?,
+        ended = observe => return ended.and(Err(anyhow::anyhow!("the watches have ended"))),
+        ended = flap_pods(cluster, fleet) => return ended.map(|()| Vec::new()),
+    };
+    samples.sort_unstable();
+    let of_one = |samples: &[(&'static str, Duration)]| Latency {
+        controller: samples[0].0,
+        samples: samples.iter().map(|(_, sample)| *sample).collect(),
+    };
+    Ok(samples.chunk_by(|a, b| a.0 == b.0).map(of_one).collect())
+}
+
+async fn time(cluster: &Cluster, awaited: &Awaited, probe: Probe, at: Instant) -> Result<(&'static str, Duration)> {
+    sleep_until(at).await;
+    let ((seen, effect), sent) = (oneshot::channel(), Instant::now());
+    awaited.borrow_mut().push((probe.is_effect, seen));
+    match probe.patch {
+        Some((subresource, patch)) => cluster.patch(&(path(&probe.object) + &subresource), &patch).await?,
+        None => drop(cluster.create(&probe.object).await?),
+    }
+    let seen = timeout(PATIENCE, effect).await;
+    Ok((
+        probe.controller,
+        seen.with_context(|| format!("{} ignored {}", probe.controller, path(&probe.object)))?? - sent,
+    ))
+}
+
+/// Makes random pods unready and ready again, at a fixed rate however long the replies take.
+async fn flap_pods(cluster: &Cluster, fleet: Fleet) -> Result<()> {
+    let apps: Vec<_> = fleet.apps().filter(|app| matches!(app.role(), Role::Flaps | Role::HasCanary)).collect();
+    let (mut random, start) = (fastrand::Rng::with_seed(1), Instant::now());
+    let pods = std::iter::repeat_with(|| (apps[random.usize(..apps.len())], random.usize(..REPLICAS)));
+    let updates = (0..).zip(pods.flat_map(|pod| [(pod, false), (pod, true)]));
+    let update = async |(turn, ((app, replica), ready)): (u32, ((App, usize), bool))| {
+        let due = start + BETWEEN_POD_UPDATES * turn;
+        sleep_until(due).await;
+        ensure!(due.elapsed() < Duration::from_secs(2), "the API server cannot take 50 pod updates a second");
+        let status = json!({"status": {"conditions": fleet::conditions(ready, &format!("{:.0}", Timestamp::now()))}});
+        let pod = format!("/api/v1/namespaces/{}/pods/{}/status", app.namespace(), app.pod_name(replica));
+        cluster.patch(&pod, &status).await
+    };
+    stream::iter(updates).map(update).buffer_unordered(32).try_collect().await
+}
+
+/// The controllers take turns, and each app is changed once.
+fn probes(fleet: Fleet) -> impl Iterator<Item = Probe> {
+    let annotate = |key: &str, value: &str| Some((String::new(), json!({"metadata": {"annotations": {key: value}}})));
+    fleet.apps().enumerate().filter_map(move |(index, app)| {
+        let name = app.name();
+        let its = |kind: &'static str, holds: fn(&Value) -> bool| -> IsEffect {
+            Box::new(move |it| it["kind"] == kind && text(&it["metadata"]["name"]).starts_with(&name) && holds(it))
+        };
+        let (controller, object, patch, is_effect) = match app.role() {
+            Role::Sleeps => {
+                let asleep = its("Deployment", |it| it["spec"]["replicas"] == 0);
+                ("downscaler", app.deployment(), annotate("downscaler/force-downtime", "true"), asleep)
+            }
+            Role::ChangesClass => {
+                let patch = annotate("pdboperator.io/availability-class", "mission-critical");
+                ("pdb-operator", app.deployment(), patch, its("PodDisruptionBudget", |_| true))
+            }
+            Role::IsResized => {
+                let patch = Some(("/status".into(), json!({"status": {"recommendation": app.recommendation(2)}})));
+                ("vpa-updater-gate", app.vpa(), patch, its("Pod", |_| true))
+            }
+            Role::GetsCanary => {
+                ("resource-canary", app.canary(), None, its("ResourceCanary", |it| it["status"]["phase"].is_string()))
+            }
+            _ if index % 10 == 4 => {
+                let (pool, most) = (fleet::pool(index / 10 % POOLS, ""), 500 + index / 100);
+                let patch = Some((String::new(), json!({"spec": {"scaling": {"maxNodes": most}}})));
+                let is_checked = move |it: &Value| {
+                    it["spec"]["scaling"]["maxNodes"] == most
+                        && it["status"]["observedGeneration"] == it["metadata"]["generation"]
+                };
+                ("nodepool-autoscaler", pool, patch, Box::new(is_checked) as IsEffect)
+            }
+            _ => return None,
+        };
+        Some(Probe { controller, patch, object, is_effect })
+    })
+}

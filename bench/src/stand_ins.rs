@@ -1,0 +1,98 @@
+//! What the controllers need beside the API server: usage figures, machines, and the VPA's admission controller.
+
+use crate::cluster::Cluster;
+use crate::fleet::{self, Fleet, POOLS, REPLICAS, node_name, pool_name};
+use crate::process::until;
+use anyhow::Result;
+use axum::body::Bytes;
+use axum::extract::RawQuery;
+use axum::http::header::CONTENT_TYPE;
+use axum::{Json, Router, routing::get};
+use jiff::Timestamp;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use serde_json::{Value, json};
+use std::convert::Infallible;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+use trimtab_runtime::listener::{Limits, serve, serve_with};
+
+pub const CLUSTER_ID: &str = "bench";
+const METRICS: &str = "/apis/metrics.k8s.io/v1beta1";
+
+/// They serve until the result is dropped.
+pub async fn start(cluster: &Cluster, fleet: Fleet) -> Result<JoinSet<Infallible>> {
+    let mut servers = JoinSet::new();
+    let listen = async || TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await;
+
+    let (socket, tls) = (listen().await?, acceptor(cluster)?);
+    let port = socket.local_addr()?.port();
+    servers.spawn(serve_with(socket, metrics_server(fleet), Limits::default(), move |stream| tls.accept(stream)));
+    let service = json!({"spec": {"type": "ExternalName", "externalName": "localhost"}});
+    cluster.create(&fleet::object("v1", "Service", Some("default"), "metrics", service)).await?;
+    let api = json!({"spec": {
+        "group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 100,
+        "service": {"namespace": "default", "name": "metrics", "port": port}, "insecureSkipTLSVerify": true,
+    }});
+    cluster
+        .create(&fleet::object("apiregistration.k8s.io/v1", "APIService", None, "v1beta1.metrics.k8s.io", api))
+        .await?;
+    until("the metrics API is served", async || Ok(cluster.get(METRICS).await.is_ok())).await?;
+
+    let socket = listen().await?;
+    let url = format!("http://{}", socket.local_addr()?);
+    servers.spawn(serve(socket, provider(fleet), Limits::default()));
+    for pool in 0..POOLS {
+        cluster.create(&fleet::pool(pool, &url)).await?;
+    }
+
+    let lease = json!({"spec": {"renewTime": format!("{:.6}", Timestamp::now())}});
+    let name = "vpa-admission-controller";
+    cluster.create(&fleet::object("coordination.k8s.io/v1", "Lease", Some("kube-system"), name, lease)).await?;
+    Ok(servers)
+}
+
+/// Like the real one, it ignores `limit` and sends each list whole.
+fn metrics_server(fleet: Fleet) -> Router {
+    let list = |kind: &str, items: Vec<String>| {
+        let head = format!(r#""kind":"{kind}List","apiVersion":"metrics.k8s.io/v1beta1","metadata":{{}}"#);
+        let body = Bytes::from(format!(r#"{{{head},"items":[{}]}}"#, items.join(",")));
+        get(async move || ([(CONTENT_TYPE, "application/json")], body))
+    };
+    let now = Timestamp::now();
+    let pods = fleet.apps().flat_map(|app| (0..REPLICAS).map(move |pod| app.pod_metrics(pod, now).to_string()));
+    let nodes = (0..fleet.nodes).map(|node| fleet::node_metrics(node, now).to_string());
+    let discovery = json!({"kind": "APIResourceList", "groupVersion": "metrics.k8s.io/v1beta1", "resources": []});
+    Router::new()
+        .route(METRICS, get(Json(discovery)))
+        .route(&format!("{METRICS}/pods"), list("PodMetrics", pods.collect()))
+        .route(&format!("{METRICS}/nodes"), list("NodeMetrics", nodes.collect()))
+}
+
+/// Every node is a running machine of its pool.
+fn provider(fleet: Fleet) -> Router {
+    let list = async move |RawQuery(query): RawQuery| {
+        let query = query.unwrap_or_default();
+        let machine = |node: usize| {
+            let (name, pool) = (node_name(node), pool_name(node % POOLS));
+            let tags = json!({"trimtab-cluster": CLUSTER_ID, "trimtab-pool": pool, "trimtab-machine": name});
+            let machine =
+                json!({"name": name, "providerID": format!("bench://{name}"), "state": "running", "tags": tags});
+            query.split('&').any(|pair| pair == format!("pool={pool}")).then_some(machine)
+        };
+        Json(json!({"machines": (0..fleet.nodes).filter_map(machine).collect::<Value>()}))
+    };
+    Router::new().route("/v1/machines", get(list))
+}
+
+fn acceptor(cluster: &Cluster) -> Result<TlsAcceptor> {
+    let certificate = CertificateDer::from_pem_file(cluster.dir.join("pki/api.crt"))?;
+    let key = PrivateKeyDer::from_pem_file(cluster.dir.join("pki/api.key"))?;
+    let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    Ok(Arc::new(
+        config.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(vec![certificate], key)?,
+    )
+    .into())
+}

@@ -1,0 +1,45 @@
+//! The benchmark's own etcd and API server, beside any test cluster.
+
+use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
+
+use anyhow::Result;
+
+use super::{
+    Backend, Cluster,
+    control_plane::{self, Site},
+    kill_recorded,
+};
+use crate::workspace::{create_folder, remove_folder, root, write};
+
+#[derive(Clone, Copy, clap::Subcommand)]
+pub enum BenchCluster {
+    /// Starts on the data in the folder `etcd`, if there is one
+    Start,
+    RestartApi,
+    Stop,
+    Remove,
+}
+
+impl BenchCluster {
+    pub fn folder() -> PathBuf {
+        root().join("target/bench")
+    }
+
+    pub fn run(self) -> Result<()> {
+        let cluster = Cluster { backend: Backend::Api, dir: Self::folder().join("cluster") };
+        let launcher = |program: &str| cluster.command(program);
+        match self {
+            Self::Start => {
+                create_folder(&cluster.dir.join("bin"))?;
+                fs::set_permissions(&cluster.dir, fs::Permissions::from_mode(0o700))?;
+                cluster.link(&control_plane::PROGRAMS)?;
+                cluster.link(&["kubectl"])?;
+                write(cluster.dir.join("audit/policy.json"), control_plane::audit_policy().to_string())?;
+                control_plane::start_api(&cluster, &Site::on_loopback(&launcher)?)
+            }
+            Self::RestartApi => control_plane::restart_api_server(&cluster, &launcher),
+            Self::Stop => kill_recorded(&cluster.daemons()),
+            Self::Remove => Self::Stop.run().and_then(|()| remove_folder(&cluster.dir)),
+        }
+    }
+}
