@@ -11,11 +11,18 @@ use std::{
 
 use serde_json::Value;
 
-use crate::api::Api;
+use crate::{api::Api, manifest::text};
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is inside the workspace")
+}
+
+/// The 34 of Kubernetes 1.34.
+pub fn minor_version() -> u32 {
+    static MINOR: LazyLock<u32> =
+        LazyLock::new(|| text(&Cluster::get().api.get("/version").or_fail()["minor"]).parse().or_fail());
+    *MINOR
 }
 
 pub(crate) struct Cluster {

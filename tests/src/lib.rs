@@ -8,7 +8,8 @@
 //!
 //! fn an_annotated_deployment_sleeps() {
 //!     let t = start!(kubelets);
-//!     let _downscaler = t.controller("downscaler").arg(format!("--namespace={}", t.name())).private();
+//!     let flags = t.controller("downscaler").arg(format!("--namespace={}", t.name())).arg("--grace-period=0");
+//!     let _downscaler = flags.private();
 //!     t.apply(Workload::deployment("web").replicas(2));
 //!     t.wait_ready("app=web", 2);
 //!
@@ -38,8 +39,8 @@ mod workload;
 
 pub use api::ApiError;
 pub use audit::Request;
-pub use cluster::repository;
-pub use controller::{Controller, Ended, Install};
+pub use cluster::{minor_version, repository};
+pub use controller::{Controller, Ended, Install, binary};
 pub use crd::{Crd, ExclusiveCrd, upstream_crd};
 pub use lock::Lock;
 pub use manifest::{Manifest, items, text};

@@ -106,6 +106,12 @@ impl Test {
         cluster.api.pause_for(|| cluster.xtask(["restart-api"])).or_fail();
     }
 
+    /// The path of a program such as `promtool`, which xtask fetches if need be.
+    #[track_caller]
+    pub fn program(&self, name: &str) -> PathBuf {
+        Cluster::get().xtask(["program", name]).or_fail().trim().into()
+    }
+
     /// The administrator's kubeconfig.
     pub fn kubeconfig(&self) -> PathBuf {
         Cluster::get().dir.join("kubeconfig")

@@ -144,7 +144,8 @@ impl Install {
         objects
     }
 
-    fn render(&self) -> Vec<Value> {
+    /// What `kubectl kustomize` gives for it and its components, with no other option applied.
+    pub fn render(&self) -> Vec<Value> {
         static RENDERED: Mutex<BTreeMap<String, Vec<Value>>> = Mutex::new(BTreeMap::new());
         let overlay = tempfile::tempdir_in(Cluster::get().folder("overlays")).or_fail();
         // Kustomize takes only relative paths to folders.

@@ -9,7 +9,7 @@ use std::{net::SocketAddr, path::PathBuf, process::ExitStatus, sync::Arc, thread
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub use self::install::Install;
+pub use self::{install::Install, processes::binary};
 use self::{install::is_crd, pods::Pods, processes::Processes};
 use crate::{
     audit::{self, Request},

@@ -199,7 +199,7 @@ impl Drop for Process {
 }
 
 /// The debug build of a controller, which lies one folder above the test binary.
-pub(super) fn binary(name: &str) -> PathBuf {
+pub fn binary(name: &str) -> PathBuf {
     env::current_exe().or_fail().ancestors().nth(2).expect("the test runs from the target folder").join(name)
 }
 

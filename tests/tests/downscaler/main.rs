@@ -1,6 +1,7 @@
 //! The downscaler on a real cluster, under its shipped RBAC.
 
 mod commands;
+mod example;
 mod faults;
 mod kinds;
 mod schedule;

@@ -1,7 +1,7 @@
 //! Bad candidates: each is caught on one pod, undone and denied.
 
 use std::time::Duration;
-use trimtab_e2e::{Test, Value, Workload, consistently, eventually, is_ready, json, start};
+use trimtab_e2e::{Test, Value, Workload, consistently, eventually, is_ready, json, minor_version, start};
 
 use trimtab_e2e::fixtures::canary::{
     Stage, baseline, canary, deployment, lingering, restarts, sized, wait_for, wait_released, wait_sized,
@@ -47,7 +47,7 @@ fn a_starved_cpu_limit_is_caught_by_prometheus() {
 }
 
 #[test]
-fn a_real_oom_kill_is_caught() {
+fn a_real_oom_kill_is_caught_or_on_1_33_the_lower_limit_is_never_tried() {
     let t = start!(kubelets);
     let _stage = Stage::new(&t);
     // The kubelet does not lower a limit below present use, so the peak has to come afterwards.
@@ -56,6 +56,11 @@ fn a_real_oom_kill_is_caught() {
         [ $limit -lt 50000000 ] && exec dd if=/dev/zero of=/dev/null bs=64M count=1; done";
     t.apply(deployment("web", 2).script(peak_when_small));
     t.apply(canary("web", &sized("10m", "16Mi", "1", "32Mi"), &json!({"rollout": lingering()})));
+    if minor_version() < 34 {
+        wait_for(&t, "web", "Blocked", "ResizeUnsupported");
+        assert!(t.wait_ready("app=web", 2).iter().all(|pod| pod["spec"]["containers"][0]["resources"] == baseline()));
+        return;
+    }
 
     // A starved runtime may report the exit before the kill, or lose the dead container. The restart tells then.
     let reason = wait_for(&t, "web", "Failed", "RevisionFailed")["validation"]["rollback"]["reason"].take();

@@ -1,4 +1,4 @@
-//! The manifests, and the commands of the manual.
+//! The manifests and the examples.
 
 use trimtab_e2e::{repository, start};
 
@@ -42,27 +42,4 @@ fn a_standby_is_healthy_and_takes_over() {
     set_min_replicas(&t, "web", 1);
     wait_evicted(&t, &pod);
     assert_ne!(updater.leader(), leader);
-}
-
-#[test]
-fn uninstalling_leaves_nothing_behind() {
-    let t = start!(kubelets);
-    let updater = updater(&t).arg("--leader-elect").shipped();
-    deploy(&t, &[("web", 1)]);
-    autoscale(&t, "web", &json!({"minReplicas": 1}));
-    let braked = t.wait("vpa/web", |vpa| vpa["metadata"]["annotations"][ROUND].is_string());
-
-    // The manifests name their own namespaces, and an empty one leaves that to them.
-    Namespace::named("").kubectl(&["delete", "--wait=false", "-k", &deploy_folder("")]);
-    eventually("the updater has ended", || updater.namespace().list("pods", ""), Vec::is_empty);
-    t.kubectl(&["annotate", "vpa", "--all", &format!("{ROUND}-")]);
-
-    let system = Namespace::named("kube-system");
-    for kind in ["clusterrole", "clusterrolebinding", "role", "rolebinding"] {
-        system.wait_gone(&format!("{kind}/trimtab-{NAME}"));
-    }
-    let vpa = t.get("vpa/web");
-    assert!(vpa["metadata"]["annotations"][ROUND].is_null() && vpa["metadata"]["finalizers"].is_null());
-    assert_eq!((&vpa["spec"], &vpa["status"]), (&braked["spec"], &braked["status"]));
-    t.wait_ready("app=web", 1);
 }

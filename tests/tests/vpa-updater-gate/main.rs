@@ -19,7 +19,7 @@ use trimtab_e2e::fixtures::vpa::{
     NAME, autoscale, autoscale_target, recommend, renew_admission_lease, scoped, updater,
 };
 use trimtab_e2e::{
-    Controller, Crd, Namespace, Request, Test, Value, Workload, consistently, eventually, eventually_eq, json, name_of,
+    Controller, Crd, Request, Test, Value, Workload, consistently, eventually, eventually_eq, json, name_of,
 };
 
 const ROUND: &str = "trimtab.dev/eviction-round";

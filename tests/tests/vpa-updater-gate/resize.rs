@@ -1,6 +1,6 @@
 //! Resizes in place, and their fallback.
 
-use trimtab_e2e::{condition, start};
+use trimtab_e2e::{condition, minor_version, start};
 
 use super::*;
 
@@ -37,6 +37,22 @@ fn a_resize_restarts_nothing_and_an_infeasible_one_falls_back_through_the_gate()
     wait_evicted(&t, &pod);
     let message = t.wait_event(&pod, "EvictedByVPA").message;
     assert!(message.contains("fallback (ResizeInfeasible)"), "{message}");
+}
+
+#[test]
+fn a_memory_limit_is_lowered_in_place_from_1_34_on() {
+    let t = start!(kubelets);
+    let _updater = updater(&t).private();
+    t.apply(Workload::deployment("web").requests("20m", "48Mi").limits("200m", "96Mi"));
+    let pod = only_pod(&t, "web");
+
+    autoscale(&t, "web", &json!({"updateMode": "InPlace", "minReplicas": 1}));
+    if minor_version() < 34 {
+        let message = t.wait_event(&pod, "ResizeFailed").message;
+        assert!(message.contains("memory limits cannot be decreased"), "{message}");
+    } else {
+        t.wait(&pod, |pod| pod["status"]["containerStatuses"][0]["resources"]["limits"]["memory"] == "48Mi");
+    }
 }
 
 #[test]
