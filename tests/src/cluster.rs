@@ -29,6 +29,7 @@ pub(crate) struct Cluster {
     pub dir: PathBuf,
     pub api: Api,
     pub has_kubelets: bool,
+    pub is_local: bool,
 }
 
 impl Cluster {
@@ -37,7 +38,12 @@ impl Cluster {
             let dir = PathBuf::from(env::var_os("TRIMTAB_CLUSTER")?);
             let state = fs::read(dir.join("cluster.json")).expect("TRIMTAB_CLUSTER names a cluster that is up");
             let state: Value = serde_json::from_slice(&state).expect("cluster.json is JSON");
-            Some(Cluster { api: Api::connect(&dir.join("kubeconfig")), has_kubelets: state["backend"] != "api", dir })
+            Some(Cluster {
+                api: Api::connect(&dir.join("kubeconfig")),
+                has_kubelets: state["backend"] != "api",
+                is_local: state["backend"] == "local",
+                dir,
+            })
         });
         CLUSTER.as_ref()
     }

@@ -65,6 +65,9 @@ macro_rules! start {
     (kubelets) => {
         $crate::start!(@ Kubelets)
     };
+    (local) => {
+        $crate::start!(@ Local)
+    };
     (@ $needs:ident) => {{
         let Some(test) = $crate::Test::start($crate::Needs::$needs) else { return };
         test

@@ -29,6 +29,8 @@ pub(crate) const TEST_LABEL: &str = "e2e.trimtab.dev/test";
 pub enum Needs {
     ControlPlane,
     Kubelets,
+    /// Nodes that can be sized, which only the back end `local` has.
+    Local,
 }
 
 /// A running test, made by [`start!`](crate::start). It dereferences to its namespace.
@@ -45,6 +47,7 @@ impl Test {
         let lack = match Cluster::find() {
             None => "it needs a cluster; run `cargo xtask e2e`",
             Some(cluster) if needs == Needs::Kubelets && !cluster.has_kubelets => "this back end has no kubelets",
+            Some(cluster) if needs == Needs::Local && !cluster.is_local => "it needs the back end local",
             Some(_) => {
                 let name = format!("e2e-{}-{}", slug(&test), unique());
                 let namespace = create_namespace(&name, &name);

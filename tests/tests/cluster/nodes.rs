@@ -18,7 +18,7 @@ fn a_node_of_ones_own_is_drained() {
 
 #[test]
 fn a_node_has_the_size_asked_for_and_survives_a_power_cut() {
-    let t = start!(kubelets);
+    let t = start!(local);
     let node = t.node().allocatable(500, 512).add();
     let allocatable = &t.get(&format!("node/{}", node.name()))["status"]["allocatable"];
     assert_eq!([&allocatable["cpu"], &allocatable["memory"]], ["500m", "512Mi"]);
