@@ -56,7 +56,8 @@ pub use workload::{BUSYBOX, Workload};
 
 /// Gives the test a namespace of its own, or returns from it with a note if there is no cluster.
 ///
-/// `start!()` needs only a control plane; `start!(kubelets)` also needs pods to run.
+/// `start!()` needs only a control plane; `start!(kubelets)` also needs pods to run, and `start!(local)` that
+/// back end.
 #[macro_export]
 macro_rules! start {
     () => {

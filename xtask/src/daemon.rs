@@ -33,10 +33,11 @@ impl Process {
     pub fn find(id: u32) -> Option<Self> {
         let stat = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
-        // The name, in brackets, may hold spaces. The state follows it, and the start time 19 fields later.
-        let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-        let (state, ticks) = (fields.next()?, fields.nth(18)?);
-        (state != "Z").then(|| Self { id, started: format!("{ticks}@{}", boot.trim()) })
+        // The name, in brackets, may hold spaces.
+        let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+        let (state, threads, ticks) = (*fields.first()?, *fields.get(17)?, fields.get(19)?);
+        // The first thread can be a zombie while others still hold the process's ports.
+        (state != "Z" || threads != "1").then(|| Self { id, started: format!("{ticks}@{}", boot.trim()) })
     }
 
     /// The process in a record, unless it has ended.
