@@ -4,11 +4,12 @@ use crate::Options;
 use crate::cluster::{Cluster, path};
 use crate::controller::{Controller, NAMES};
 use crate::fleet;
+use crate::latency::API_SERVER;
 use crate::process::{Mebibytes, Process, cpu, idle, peak, until};
 use anyhow::Result;
 use serde_json::json;
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Longer than the time between two checks of a node pool.
 pub const REST: Duration = Duration::from_secs(40);
@@ -16,6 +17,7 @@ pub const REST: Duration = Duration::from_secs(40);
 pub struct Footprint {
     pub pod_bytes: usize,
     pub baseline: Cost,
+    pub api_server: Cost,
     pub controllers: Vec<Cost>,
 }
 
@@ -28,6 +30,8 @@ pub struct Cost {
     pub peak: Mebibytes,
     /// Through the latency benchmark as well.
     pub peak_at_work: Mebibytes,
+    /// In the latency benchmark.
+    pub cores_at_work: f64,
     pub cpu_at_rest: Duration,
     /// By verb, without watches.
     pub requests_at_rest: BTreeMap<String, u32>,
@@ -42,7 +46,12 @@ impl Cost {
 /// Starts one process at a time, each on an idle cluster, and leaves the controllers running.
 pub async fn start_and_relist(options: &Options, cluster: &Cluster) -> Result<(Footprint, Vec<Controller>)> {
     let pod_bytes = cluster.get("/api/v1/pods?limit=1").await?["items"][0].to_string().len();
-    let mut footprint = Footprint { pod_bytes, baseline: Cost::default(), controllers: Vec::new() };
+    let mut footprint = Footprint {
+        pod_bytes,
+        baseline: Cost::default(),
+        api_server: Cost { name: API_SERVER, ..Cost::default() },
+        controllers: Vec::new(),
+    };
     let (mut controllers, mut first_pages) = (Vec::new(), Vec::new());
     for name in NAMES {
         settle(cluster, &controllers).await?;
@@ -114,10 +123,20 @@ impl Footprint {
         Ok(())
     }
 
-    pub fn note_peaks_at_work(&mut self, controllers: &[Controller]) -> Result<()> {
-        for (cost, controller) in self.controllers.iter_mut().zip(controllers) {
-            cost.peak_at_work = peak(controller.process.id())?;
+    /// Notes what `work` costs the controllers and the API server.
+    pub async fn during<T>(
+        &mut self,
+        cluster: &Cluster,
+        controllers: &[Controller],
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let ids: Vec<_> = controllers.iter().map(|it| it.process.id()).chain([cluster.api_server_id()?]).collect();
+        let (before, start) = (ids.iter().map(|&id| cpu(id)).collect::<Result<Vec<_>>>()?, Instant::now());
+        let outcome = work.await?;
+        for ((cost, id), before) in self.controllers.iter_mut().chain([&mut self.api_server]).zip(ids).zip(before) {
+            (cost.peak_at_work, cost.cores_at_work) =
+                (peak(id)?, cpu(id)?.saturating_sub(before).div_duration_f64(start.elapsed()));
         }
-        Ok(())
+        Ok(outcome)
     }
 }

@@ -3,18 +3,19 @@
 use crate::cluster::{Cluster, path, text};
 use crate::fleet::{self, App, Fleet, POOLS, REPLICAS, Role};
 use anyhow::{Context, Result, ensure};
-use futures::stream::{self, FuturesUnordered};
-use futures::{StreamExt, TryStreamExt, future};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use std::cell::RefCell;
 use std::time::Duration;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 const BETWEEN_POD_UPDATES: Duration = Duration::from_millis(20);
-/// Of all controllers together.
-const BETWEEN_CHANGES: Duration = Duration::from_millis(120);
+/// From one change's write to the next change, so that the writes that follow the first can end.
+const PAUSE: Duration = Duration::from_millis(60);
+/// Stands beside the controllers, for the time that a change itself takes.
+pub const API_SERVER: &str = "API server";
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Latency {
@@ -56,11 +57,16 @@ pub async fn measure(cluster: &Cluster, fleet: Fleet) -> Result<Vec<Latency>> {
         future::ok(())
     });
 
-    let start = Instant::now();
-    let timed =
-        (0..).zip(probes(fleet)).map(|(turn, probe)| time(cluster, &awaited, probe, start + BETWEEN_CHANGES * turn));
-    let mut samples: Vec<_> = tokio::select! {
-        samples = timed.collect::<FuturesUnordered<_>>().try_collect() => samples?,
+    let time_all = async {
+        let mut samples = Vec::new();
+        for probe in probes(fleet) {
+            samples.extend(time(cluster, &awaited, probe).await?);
+            sleep(PAUSE).await;
+        }
+        anyhow::Ok(samples)
+    };
+    let mut samples = tokio::select! {
+        samples = time_all => samples?,
         ended = observe => return ended.and(Err(anyhow::anyhow!("the watches have ended"))),
         ended = flap_pods(cluster, fleet) => return ended.map(|()| Vec::new()),
     };
@@ -72,19 +78,17 @@ pub async fn measure(cluster: &Cluster, fleet: Fleet) -> Result<Vec<Latency>> {
     Ok(samples.chunk_by(|a, b| a.0 == b.0).map(of_one).collect())
 }
 
-async fn time(cluster: &Cluster, awaited: &Awaited, probe: Probe, at: Instant) -> Result<(&'static str, Duration)> {
-    sleep_until(at).await;
+async fn time(cluster: &Cluster, awaited: &Awaited, probe: Probe) -> Result<[(&'static str, Duration); 2]> {
     let ((seen, effect), sent) = (oneshot::channel(), Instant::now());
     awaited.borrow_mut().push((probe.is_effect, seen));
     match probe.patch {
         Some((subresource, patch)) => cluster.patch(&(path(&probe.object) + &subresource), &patch).await?,
         None => drop(cluster.create(&probe.object).await?),
     }
+    let answered = sent.elapsed();
     let seen = timeout(PATIENCE, effect).await;
-    Ok((
-        probe.controller,
-        seen.with_context(|| format!("{} ignored {}", probe.controller, path(&probe.object)))?? - sent,
-    ))
+    let seen = seen.with_context(|| format!("{} ignored {}", probe.controller, path(&probe.object)))??;
+    Ok([(probe.controller, seen - sent), (API_SERVER, answered)])
 }
 
 /// Makes random pods unready and ready again, at a fixed rate however long the replies take.

@@ -66,8 +66,7 @@ async fn run(options: &Options, fleet: Fleet, whole: bool) -> Result<Run> {
     let mut latencies = Vec::new();
     if whole {
         footprint.count_settled_requests(&controllers).await?;
-        latencies = latency::measure(&cluster, fleet).await?;
-        footprint.note_peaks_at_work(&controllers)?;
+        latencies = footprint.during(&cluster, &controllers, latency::measure(&cluster, fleet)).await?;
     }
     drop(controllers);
     let sleep = sleep::measure(options, &cluster, fleet).await?;

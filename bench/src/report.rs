@@ -3,6 +3,7 @@
 use crate::Run;
 use crate::explain::Explained;
 use crate::footprint::REST;
+use crate::latency::API_SERVER;
 use anyhow::Result;
 use std::io::Write;
 use std::path::Path;
@@ -64,13 +65,18 @@ impl Report {
     }
 
     fn latencies(&mut self, run: &Run) {
-        self.line("\nFrom a change to its write\tChanges\tp50 ms\tp99 ms\tMost ms\tPeak MiB by then");
-        for cost in &run.footprint.controllers {
+        self.line("\nFrom a change to its write\tChanges\tp50 ms\tp99 ms\tMost ms\tCores\tPeak MiB by then");
+        for cost in run.footprint.controllers.iter().chain([&run.footprint.api_server]) {
             for latency in run.latencies.iter().filter(|latency| latency.controller == cost.name) {
                 let [p50, p99, most] = [50, 99, 100].map(|percent| milliseconds(latency.percentile(percent)));
                 let (name, count, peak) = (cost.name, latency.samples.len(), cost.peak_at_work);
-                self.line(format!("{name}\t{count}\t{p50:.0}\t{p99:.0}\t{most:.0}\t{peak:.1}"));
-                self.at_most(format!("p99 ms of {name}"), p99, 250.0);
+                self.line(format!(
+                    "{name}\t{count}\t{p50:.0}\t{p99:.0}\t{most:.0}\t{:.2}\t{peak:.1}",
+                    cost.cores_at_work
+                ));
+                if name != API_SERVER {
+                    self.at_most(format!("p99 ms of {name}"), p99, 250.0);
+                }
             }
         }
     }
