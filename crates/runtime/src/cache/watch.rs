@@ -92,7 +92,10 @@ async fn follow<T: PartialEq>(api: &Api, feed: &Feed<'_, T>, on_change: OnChange
 
 /// Whether a watch cannot go on where it was: that version has expired, etcd was restored, or an event was lost.
 fn ends_history(error: &ApiError) -> bool {
-    error.code() == Some(410) || error.has_cause("ResourceVersionTooLarge") || matches!(error, ApiError::Decode(_))
+    // kube takes an event that it cannot decode for a status with no code.
+    matches!(error.code(), Some(0 | 410))
+        || error.has_cause("ResourceVersionTooLarge")
+        || matches!(error, ApiError::Decode(_))
 }
 
 /// Returns the version of the list.
