@@ -72,19 +72,15 @@ impl Caches {
 
     pub fn objects(&self, samples: Arc<Samples>) -> Objects {
         let mut objects = Objects::default();
-        objects.pools = all(&self.pools);
-        objects.nodes = all(&self.nodes);
-        objects.pods = all(&self.pods);
-        objects.claims = all(&self.claims);
-        objects.budgets = all(&self.budgets);
-        objects.volumes = all(&self.volumes);
+        objects.pools = self.pools.objects();
+        objects.nodes = self.nodes.objects();
+        objects.pods = self.pods.objects();
+        objects.claims = self.claims.objects();
+        objects.budgets = self.budgets.objects();
+        objects.volumes = self.volumes.objects();
         objects.samples = samples;
         objects
     }
-}
-
-pub fn all<T>(cache: &Cache<T>) -> Vec<Arc<T>> {
-    cache.list(None).into_iter().map(|stored| stored.object).collect()
 }
 
 /// Keeps our own annotations, and no labels.

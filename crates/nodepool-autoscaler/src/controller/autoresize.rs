@@ -1,7 +1,6 @@
 //! Storage autoresize: reads how full each opted-in claim's volume is, and raises its request.
 
 use super::Context;
-use crate::watch;
 use futures::StreamExt;
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -55,9 +54,9 @@ impl Context {
         });
         let readings = self.read_volumes(&claims.iter().map(|claim| claim.metadata.key()).collect()).await;
         let mut objects = Objects::default();
-        objects.nodes = watch::all(&self.caches.nodes);
-        objects.volumes = watch::all(&self.caches.volumes);
-        objects.storage_classes = watch::all(classes);
+        objects.nodes = self.caches.nodes.objects();
+        objects.volumes = self.caches.volumes.objects();
+        objects.storage_classes = classes.objects();
         let cluster = Cluster::new(&objects, &self.settings, Timestamp::now());
         for claim in claims {
             let key = claim.metadata.key();
@@ -70,7 +69,7 @@ impl Context {
     }
 
     async fn read_volumes(&self, claims: &BTreeSet<Key>) -> BTreeMap<Key, Reading> {
-        let mut pods = watch::all(&self.caches.pods);
+        let mut pods = self.caches.pods.objects();
         pods.retain(|pod| {
             pod.claims().iter().any(|name| claims.contains(&Key::new(pod.metadata.namespace.clone(), name.clone())))
         });

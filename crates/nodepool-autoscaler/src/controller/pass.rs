@@ -2,7 +2,6 @@
 
 use super::stored::Stored;
 use super::{Context, Memory, PACE};
-use crate::watch;
 use jiff::Timestamp;
 use std::time::Duration;
 use trimtab_core::nodepool::{Check, Cluster, Ledger, MachineState, NodePool, Objects, Reason, Stuck};
@@ -41,7 +40,7 @@ impl Pass<'_> {
         if let Some(inventory) = &inventory {
             self.call_provider(inventory).await?;
         }
-        let nodes = watch::all(&context.caches.nodes);
+        let nodes = context.caches.nodes.objects();
         for (node, chore) in self.ledger.chores(&nodes, inventory.as_ref()) {
             context.do_chore(node, &chore).await?;
         }

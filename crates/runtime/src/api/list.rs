@@ -2,6 +2,7 @@
 
 use super::Raw;
 use kube::core::{ListMeta, ObjectList};
+use serde::de::Error as _;
 
 /// The depth of an item: inside the list's object, and inside its one array.
 const ITEM: usize = 2;
@@ -20,19 +21,26 @@ pub(super) struct Splitter {
 impl Splitter {
     /// Passes each item that these bytes complete to `visit`.
     pub fn feed(&mut self, bytes: &[u8], mut visit: impl FnMut(Raw)) -> serde_json::Result<()> {
-        for &byte in bytes {
+        // Where the bytes begin that are in neither buffer yet. Most are an item's, and are copied in one piece.
+        let mut start = 0;
+        for (index, &byte) in bytes.iter().enumerate() {
+            if self.in_string && self.depth > ITEM && self.in_array && !self.escaped && !matches!(byte, b'"' | b'\\') {
+                continue;
+            }
             let before = self.depth;
             self.follow(byte);
             if !self.in_array || before.min(self.depth) < ITEM {
                 self.envelope.push(byte);
-            } else if before.max(self.depth) > ITEM {
-                self.item.push(byte);
-                if self.depth == ITEM {
-                    visit(serde_json::from_slice(&self.item)?);
-                    self.item.clear();
-                }
+            } else if self.depth > ITEM {
+                continue;
+            } else if before > ITEM {
+                self.item.extend_from_slice(&bytes[start..=index]);
+                visit(Raw::new(str::from_utf8(&self.item).map_err(serde_json::Error::custom)?.into())?);
+                self.item.clear();
             }
+            start = index + 1;
         }
+        self.item.extend_from_slice(&bytes[start..]);
         Ok(())
     }
 

@@ -23,7 +23,8 @@ use crate::cli::CommonFlags;
 use futures::{AsyncBufReadExt, Stream};
 use kube::Resource;
 use kube::api::{
-    ApiResource, DeleteParams, GetParams, ListParams, PatchParams, PostParams, Preconditions, WatchEvent, WatchParams,
+    ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, PatchParams, PostParams, Preconditions,
+    WatchEvent, WatchParams,
 };
 use kube::core::{GroupVersionKind, ListMeta, Request, request};
 use list::Splitter;
@@ -244,7 +245,7 @@ impl Api {
 }
 
 fn endpoint(kind: &Kind, namespace: &str) -> Request {
-    Request::new(Raw::url_path(
+    Request::new(DynamicObject::url_path(
         &resource(kind),
         Some(namespace).filter(|namespace| kind.namespaced && !namespace.is_empty()),
     ))

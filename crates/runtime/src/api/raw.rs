@@ -1,12 +1,10 @@
 //! Objects as they arrive: JSON text that is decoded only into the small type that a caller names.
 
 use super::DecodeError;
-use kube::api::{ApiResource, ObjectMeta};
-use kube::core::DynamicResourceScope;
-use serde::de::{DeserializeOwned, Error as _};
+use serde::de::{DeserializeOwned, Error as _, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use std::borrow::Cow;
+use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 use trimtab_core::object::{Key, Text};
@@ -35,12 +33,19 @@ impl<T> Deref for Versioned<T> {
 /// An object of any kind that is not decoded yet, so one odd object cannot fail the list that it came in.
 #[derive(Clone, Debug)]
 pub struct Raw {
-    /// Only the name, namespace and `resourceVersion`.
-    identity: ObjectMeta,
-    json: Box<RawValue>,
+    identity: Identity,
+    json: Box<str>,
 }
 
 impl Raw {
+    /// Reads only as far as the end of `metadata`.
+    pub(super) fn new(json: Box<str>) -> serde_json::Result<Self> {
+        let mut found = None;
+        // The parser takes the rest of the object for an error.
+        let read = serde_json::Deserializer::from_str(&json).deserialize_map(UntilMetadata(&mut found));
+        Ok(Self { identity: found.map_or_else(|| read.map(|()| Identity::default()), Ok)?, json })
+    }
+
     pub fn key(&self) -> Key {
         let text = |field: &Option<String>| Text::from(field.as_deref().unwrap_or_default());
         Key { namespace: text(&self.identity.namespace), name: text(&self.identity.name) }
@@ -52,9 +57,9 @@ impl Raw {
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, DecodeError> {
         // Tracking the path slows decoding down, so it is done only to describe a failure.
-        serde_json::from_str(self.json.get()).or_else(|_| {
+        serde_json::from_str(&self.json).or_else(|_| {
             let value: serde_json::Value =
-                serde_json::from_str(self.json.get()).map_err(|error| DecodeError(error.to_string()))?;
+                serde_json::from_str(&self.json).map_err(|error| DecodeError(error.to_string()))?;
             decode_value(&value)
         })
     }
@@ -71,52 +76,35 @@ pub fn decode_value<T: DeserializeOwned>(value: &serde_json::Value) -> Result<T,
 
 impl<'de> Deserialize<'de> for Raw {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Head {
-            #[serde(default)]
-            metadata: Identity,
-        }
-
-        #[derive(Default, Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Identity {
-            name: Option<String>,
-            namespace: Option<String>,
-            resource_version: Option<String>,
-        }
-
-        let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Head { metadata } = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
-        let Identity { name, namespace, resource_version } = metadata;
-        Ok(Self { identity: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, json })
+        Self::new(Box::<RawValue>::deserialize(deserializer)?.into()).map_err(D::Error::custom)
     }
 }
 
-impl kube::Resource for Raw {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Identity {
+    name: Option<String>,
+    namespace: Option<String>,
+    resource_version: Option<String>,
+}
 
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        Cow::from(&resource.kind)
+struct UntilMetadata<'a>(&'a mut Option<Identity>);
+
+impl<'de> Visitor<'de> for UntilMetadata<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
     }
 
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        Cow::from(&resource.group)
-    }
-
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        Cow::from(&resource.version)
-    }
-
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        Cow::from(&resource.plural)
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.identity
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.identity
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            if key == "metadata" {
+                *self.0 = Some(map.next_value()?);
+                break;
+            }
+            map.next_value::<IgnoredAny>()?;
+        }
+        Ok(())
     }
 }

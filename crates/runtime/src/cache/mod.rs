@@ -98,6 +98,13 @@ impl<T> Cache<T> {
         self.collect(namespace.into(), |_, row| row.as_ref().ok().cloned())
     }
 
+    /// Every readable object, in as little memory as a list of them can take.
+    pub fn objects(&self) -> Vec<Arc<T>> {
+        let mut objects = self.collect(None, |_, row| Some(row.as_ref().ok()?.object.clone()));
+        objects.shrink_to_fit();
+        objects
+    }
+
     /// The keys in one namespace, or in all, those of unreadable objects included.
     pub fn keys<'a>(&self, namespace: impl Into<Option<&'a str>>) -> Vec<Key> {
         self.collect(namespace.into(), |key, _| Some(key))
