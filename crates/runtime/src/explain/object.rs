@@ -34,9 +34,12 @@ impl Object {
         if let (None, Some(prefix)) = (object.0.pointer("/metadata/name"), object.0.pointer("/metadata/generateName")) {
             object.0["metadata"]["name"] = prefix.clone();
         }
-        for field in ["kind", "apiVersion"] {
-            if object.text(&[field]).is_empty() {
-                bail!("{object} has no {field}");
+        for (field, marks) in [("kind", "-"), ("apiVersion", "-./")] {
+            let text = object.text(&[field]);
+            ensure!(!text.is_empty(), "{object} has no {field}");
+            // It would pass for an unknown kind.
+            if let Some(odd) = text.chars().find(|&c| !c.is_ascii_alphanumeric() && !marks.contains(c)) {
+                bail!("{object}: no {field} has the character {odd:?}");
             }
         }
         // The API would refuse it. Here it would silently part a workload from its Namespace and policies.
@@ -165,6 +168,21 @@ mod tests {
             [("apps/v1", "StatefulSet"), ("apps.kruise.io/v1beta1", "StatefulSet")].map(is_mistaken),
             [false; 2]
         );
+    }
+
+    #[test]
+    fn a_type_that_no_api_could_serve_is_refused() {
+        let read = |api_version, kind| Object::written(json!({"apiVersion": api_version, "kind": kind}));
+        assert!(read("x-y.example.com/v1beta1", "S3Bucket").is_ok());
+        for (api_version, kind, cause) in [
+            ("apps/v1", "Deployment.", "no kind has the character '.'"),
+            ("apps/v1", "Ｄeployment", "no kind has the character 'Ｄ'"),
+            ("apps/v1", "Deployment\u{a0}", "no kind has the character"),
+            ("apps / v1", "Deployment", "no apiVersion has the character ' '"),
+        ] {
+            let error = read(api_version, kind).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
     }
 
     #[test]
