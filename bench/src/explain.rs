@@ -30,32 +30,33 @@ pub struct Row {
 #[derive(Clone, Copy)]
 pub struct Cost {
     pub input_bytes: u64,
-    pub time: Duration,
+    pub cpu: Duration,
     pub peak: Mebibytes,
 }
 
 pub async fn measure(options: &Options, fleet: Fleet) -> Result<Explained> {
     let mut rows = Vec::new();
-    for format in ["json", "yaml"] {
-        let (tenth, whole) = (costs(options, fleet.tenth(), format).await?, costs(options, fleet, format).await?);
-        let row = |((controller, tenth), whole)| Row { controller, format, whole, tenth };
-        rows.extend(NAMES.into_iter().zip(tenth).zip(whole).map(row));
+    // All five share the parsers, so the slow one runs only with the controller that keeps the most.
+    for (format, names) in [("json", &NAMES[..]), ("yaml", &["vpa-updater-gate"])] {
+        let tenth = costs(options, fleet.tenth(), format, names).await?;
+        let whole = costs(options, fleet, format, names).await?;
+        let row = |((&controller, tenth), whole)| Row { controller, format, whole, tenth };
+        rows.extend(names.iter().zip(tenth).zip(whole).map(row));
     }
     Ok(Explained { fleet, rows })
 }
 
-async fn costs(options: &Options, fleet: Fleet, format: &str) -> Result<Vec<Cost>> {
+async fn costs(options: &Options, fleet: Fleet, format: &str, names: &[&'static str]) -> Result<Vec<Cost>> {
     eprintln!("Explaining {fleet}, from {format}");
     let (dump, now) = (options.state.join(format!("dump.{format}")), Timestamp::now());
     write_list(&dump, objects(fleet, now), format)?;
     let mut costs = Vec::new();
-    for name in NAMES {
+    for name in names {
         let mut command = controller::command(name)?;
         command.args(["explain", &format!("--at={now}"), "-f"]).arg(&dump);
         let process = Process::start(&mut command, options.state.join(format!("{name}-explain.log")))?;
-        let started = process.started;
-        let peak = process.finish().await?;
-        costs.push(Cost { input_bytes: fs::metadata(&dump)?.len(), time: started.elapsed(), peak });
+        let (cpu, peak) = process.finish().await?;
+        costs.push(Cost { input_bytes: fs::metadata(&dump)?.len(), cpu, peak });
     }
     fs::remove_file(dump)?;
     Ok(costs)

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use std::cell::RefCell;
 use std::time::Duration;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 const BETWEEN_POD_UPDATES: Duration = Duration::from_millis(20);
-/// From one change's write to the next change, so that the writes that follow the first can end.
+/// The next change waits until no object of the last one has been written for this long.
 const PAUSE: Duration = Duration::from_millis(60);
 /// Stands beside the controllers, for the time that a change itself takes.
 pub const API_SERVER: &str = "API server";
@@ -60,8 +60,9 @@ pub async fn measure(cluster: &Cluster, fleet: Fleet) -> Result<Vec<Latency>> {
     let time_all = async {
         let mut samples = Vec::new();
         for probe in probes(fleet) {
+            let name = text(&probe.object["metadata"]["name"]).to_owned();
             samples.extend(time(cluster, &awaited, probe).await?);
-            sleep(PAUSE).await;
+            writes_end(&awaited, &name).await;
         }
         anyhow::Ok(samples)
     };
@@ -89,6 +90,17 @@ async fn time(cluster: &Cluster, awaited: &Awaited, probe: Probe) -> Result<[(&'
     let seen = timeout(PATIENCE, effect).await;
     let seen = seen.with_context(|| format!("{} ignored {}", probe.controller, path(&probe.object)))??;
     Ok([(probe.controller, seen - sent), (API_SERVER, answered)])
+}
+
+/// A change causes more writes than the one that is timed, such as the resizes of further pods.
+async fn writes_end(awaited: &Awaited, name: &str) {
+    loop {
+        let ((seen, write), name) = (oneshot::channel(), name.to_owned());
+        awaited.replace(vec![(Box::new(move |it| text(&it["metadata"]["name"]).starts_with(&name)), seen)]);
+        if timeout(PAUSE, write).await.is_err() {
+            return;
+        }
+    }
 }
 
 /// Makes random pods unready and ready again, at a fixed rate however long the replies take.

@@ -47,15 +47,15 @@ impl Process {
         }
     }
 
-    /// Waits for its end, and returns the last peak that could be read.
-    pub async fn finish(mut self) -> Result<Mebibytes> {
-        let mut last = 0.0;
+    /// Waits for its end, and returns the last CPU time and peak that could be read.
+    pub async fn finish(mut self) -> Result<(Duration, Mebibytes)> {
+        let mut last = (Duration::ZERO, 0.0);
         loop {
-            last = peak(self.id()).unwrap_or(last);
+            last = (cpu(self.id()).unwrap_or(last.0), peak(self.id()).unwrap_or(last.1));
             match self.child.try_wait()? {
                 Some(status) if status.success() => return Ok(last),
                 Some(status) => bail!("it ended with {status}; see {}", self.log.display()),
-                None => sleep(Duration::from_millis(2)).await,
+                None => sleep(TICK).await,
             }
         }
     }

@@ -100,11 +100,11 @@ impl Report {
 
     pub fn explain(&mut self, explained: &Explained) {
         self.line(format!("explain on {}. In brackets: a tenth of that", explained.fleet));
-        self.line("\tInput MB\tTime s\tPeak MiB");
+        self.line("\tInput MB\tCPU s\tPeak MiB");
         for row in &explained.rows {
             let (name, whole, tenth) = (format!("{}, {}", row.controller, row.format), row.whole, row.tenth);
             let (time, small_time, size) =
-                (whole.time.as_secs_f64(), tenth.time.as_secs_f64(), whole.input_bytes / 1_000_000);
+                (whole.cpu.as_secs_f64(), tenth.cpu.as_secs_f64(), whole.input_bytes / 1_000_000);
             self.line(format!("{name}\t{size}\t{time:.1} ({small_time:.2})\t{:.0} ({:.0})", whole.peak, tenth.peak));
             self.at_most(format!("peak MiB of explain in {name}"), whole.peak, 256.0);
             self.at_most(format!("growth in time of explain in {name}"), time / small_time, 11.0);

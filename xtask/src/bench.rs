@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use crate::{
     cargo,
     cluster::BenchCluster,
-    command::{forget_interrupt, wait_for_child},
+    command::forget_interrupt,
     daemon,
     workspace::{self, lock},
 };
@@ -45,8 +45,7 @@ pub fn run(options: &Options) -> Result<()> {
     command.args(options.only.iter().map(|part| format!("--only={part}")));
     // In a group of its own, so that the controllers can be ended with it.
     let mut child = command.process_group(0).stdin(Stdio::null()).spawn()?;
-    let status = wait_for_child(&mut child);
-    daemon::kill_group(child.id());
+    let status = daemon::wait_for_group(&mut child);
     forget_interrupt();
     BenchCluster::Stop.run()?;
     ensure!(status?.success(), "the benchmark failed; the logs are in {}", state.display());

@@ -7,7 +7,7 @@ use std::{
     fs::{self, File},
     os::unix::process::CommandExt as _,
     path::Path,
-    process::{Command, Stdio},
+    process::{Child, Command, ExitStatus, Stdio},
     str::FromStr,
 };
 
@@ -18,7 +18,7 @@ use nix::{
 };
 
 use crate::{
-    command::{CommandExt, wait_until},
+    command::{CommandExt, wait_for_child, wait_until},
     workspace::{create_folder, read, write},
 };
 
@@ -89,6 +89,13 @@ pub fn kill_group(leader: u32) {
         // It fails only if the group is empty.
         let _ = killpg(Pid::from_raw(leader), Signal::SIGKILL);
     }
+}
+
+/// Waits for the leader of a process group, and ends whatever it leaves behind.
+pub fn wait_for_group(leader: &mut Child) -> Result<ExitStatus> {
+    let status = wait_for_child(leader);
+    kill_group(leader.id());
+    status
 }
 
 #[cfg(test)]

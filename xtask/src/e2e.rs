@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use crate::{
     cargo,
     cluster::{Backend, Cluster, Session},
-    command::{check_interrupt, wait_for_child},
+    command::check_interrupt,
     daemon::{self, Process},
     workspace::{self, root, same_name, write},
 };
@@ -124,9 +124,7 @@ fn run_suite(cluster: &Cluster, name: &str, binary: &Path, options: &Options) ->
 
     let status = thread::scope(|scope| {
         scope.spawn(|| relay(name, stdout));
-        let status = wait_for_child(&mut child);
-        daemon::kill_group(child.id());
-        status
+        daemon::wait_for_group(&mut child)
     })?;
     ensure!(status.success(), "failed");
     Ok(())

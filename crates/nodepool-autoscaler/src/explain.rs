@@ -66,11 +66,9 @@ impl Input {
         match () {
             () if object.is(&NodePool::KIND) => self.pools.add(object),
             () if object.is(&Kind::NODE) => self.nodes.add(object),
-            () if object.is(&Kind::POD) => self.pods.add_slim(object, |pod, pools| {
-                pools.share_meta(&mut pod.metadata);
-                pod.node.iter_mut().for_each(|node| pools.texts.share(node));
-                self.needs.share(&mut pod.needs);
-            }),
+            () if object.is(&Kind::POD) => {
+                self.pods.add_slim(object, |pod, pools| crate::watch::share_pod(pod, pools, &mut self.needs))
+            }
             () if object.is(&Kind::POD_DISRUPTION_BUDGET) => self.budgets.add(object),
             () if object.is(&Claim::KIND) => self.claims.add(object),
             () if object.is(&Volume::KIND) => self.volumes.add(object),

@@ -3,7 +3,7 @@
 use crate::cli::Cli;
 use std::sync::Arc;
 use trimtab_core::disruption::Budget;
-use trimtab_core::nodepool::{Claim, Machine, Node, NodePool, Objects, Pod, Samples, Volume, keys};
+use trimtab_core::nodepool::{Claim, Machine, Needs, Node, NodePool, Objects, Pod, Samples, Volume, keys};
 use trimtab_core::object::{Key, Kind, Meta};
 use trimtab_runtime::cache::{Change, Pool, Pools};
 use trimtab_runtime::{App, Cache, Query, Queue};
@@ -29,7 +29,7 @@ impl Caches {
         let caches = Self {
             pools: Cache::new(pools(cli)),
             nodes: Cache::new(Query::all(Kind::NODE)),
-            pods: Cache::new(unfinished),
+            pods: Cache::new(unfinished).named_by(|pod| &pod.metadata.name),
             claims: Cache::new(Query::all(Claim::KIND)),
             budgets: Cache::new(Query::all(Kind::POD_DISRUPTION_BUDGET)),
             volumes: Cache::new(Query::all(Volume::KIND)),
@@ -52,9 +52,7 @@ impl Caches {
 
         let (mut shared, mut needs) = (Pools::default(), Pool::default());
         let slim = move |mut pod: Pod| {
-            shared.share_meta(&mut pod.metadata);
-            pod.node.iter_mut().for_each(|node| shared.texts.share(node));
-            needs.share(&mut pod.needs);
+            share_pod(&mut pod, &mut shared, &mut needs);
             Some(pod)
         };
         let (woken, pools) = (queue.clone(), caches.pools.clone());
@@ -81,6 +79,12 @@ impl Caches {
         objects.samples = samples;
         objects
     }
+}
+
+pub fn share_pod(pod: &mut Pod, shared: &mut Pools, needs: &mut Pool<Arc<Needs>>) {
+    shared.share_meta(&mut pod.metadata);
+    pod.node.iter_mut().for_each(|node| shared.texts.share(node));
+    needs.share(&mut pod.needs);
 }
 
 /// Keeps our own annotations, and no labels.

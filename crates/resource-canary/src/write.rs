@@ -9,11 +9,11 @@ use crate::watch::Cluster;
 use anyhow::{Context, anyhow};
 use futures::StreamExt;
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 use trimtab_core::canary::keys::{FINALIZER, HOLD};
 use trimtab_core::canary::{Canary, Decision, Purpose, Reason, Resize, WorkloadRef, Write};
 use trimtab_core::object::{Key, Kind, Text};
-use trimtab_runtime::api::Raw;
+use trimtab_runtime::api::{Raw, replacing};
 use trimtab_runtime::{ApiError, Event, Patch, Versioned};
 
 const RESIZES_AT_ONCE: usize = 16;
@@ -80,7 +80,7 @@ impl<'a> Writer<'a> {
                     self.patch_canary(patch, &mut version).await.context("cannot add the finalizer")?;
                 }
                 Write::Status(status) => {
-                    let patch = Patch::merge(json!({"status": difference(&json!(canary.status), json!(status))}));
+                    let patch = Patch::merge(json!({"status": replacing(&json!(canary.status), json!(status))}));
                     self.patch_canary(patch.to("status"), &mut version).await.context("cannot write the status")?;
                     self.announce(decision);
                 }
@@ -192,28 +192,5 @@ impl<'a> Writer<'a> {
         let Some(canary) = self.view.canary(&self.key.name) else { return };
         let event = if is_warning { Event::warning } else { Event::normal };
         self.controller.events.publish(event(&Canary::KIND, &canary.metadata, reason.to_string(), message));
-    }
-}
-
-/// The merge patch that turns `old` into `new`: all of `new`, and a null for each field that is gone.
-fn difference(old: &Value, new: Value) -> Value {
-    let (Value::Object(old), Value::Object(fields)) = (old, &new) else { return new };
-    let gone = old.keys().map(|key| (key.clone(), Value::Null));
-    let kept = fields
-        .iter()
-        .map(|(key, value)| (key.clone(), difference(old.get(key).unwrap_or(&Value::Null), value.clone())));
-    gone.chain(kept).collect::<Map<_, _>>().into()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_status_patch_removes_what_is_gone_at_any_depth() {
-        let old = json!({"phase": "Observing", "validation": {"step": 0, "measurement": {"at": 1}, "pods": [1, 2]}});
-        let new = json!({"validation": {"step": 1, "pods": [1]}, "tokens": {"retry": "1"}});
-        let patch = json!({"phase": null, "validation": {"step": 1, "measurement": null, "pods": [1]}, "tokens": {"retry": "1"}});
-        assert_eq!(difference(&old, new), patch);
     }
 }

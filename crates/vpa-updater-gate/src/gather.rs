@@ -1,28 +1,20 @@
-//! Collects the objects that bear on one VPA, from the caches or anew from the API server.
+//! Collects the objects that bear on one VPA. What its [`Source`] does not give always comes from the caches.
 
 use crate::custom::CustomKinds;
+use crate::source::Source;
 use crate::watch::Caches;
 use anyhow::{Context, ensure};
 use jiff::{SignedDuration, Timestamp};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use trimtab_core::leader_worker_set::{Member, NAME_LABEL};
-use trimtab_core::object::{Key, Kind, Owner, Text};
+use trimtab_core::object::{Kind, Owner, Text};
 use trimtab_core::pod::Pod;
 use trimtab_core::vpa::{Admission, Mode, Snapshot, Target, Vpa, Workload, Workloads};
 use trimtab_runtime::cache::State;
-use trimtab_runtime::{Api, Cache, Query, Versioned};
-
-/// Where the VPA, the owners and the pods are read. The rest always comes from the caches.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Source {
-    Caches,
-    /// Consistent reads, which show every earlier eviction. Only these are acted on.
-    ApiServer,
-}
+use trimtab_runtime::{Cache, Versioned};
 
 pub struct Gatherer {
-    pub api: Api,
     pub caches: Arc<Caches>,
     pub custom: CustomKinds,
     /// How long a Scale is believed.
@@ -49,45 +41,42 @@ impl Gatherer {
     /// `None` if the VPA is gone.
     pub async fn gather(
         &self,
-        key: &Key,
-        source: Source,
+        source: &mut Source<'_>,
         scale: &mut Option<KeptScale>,
     ) -> anyhow::Result<Option<Gathered>> {
-        let (caches, namespace) = (&self.caches, &key.namespace);
-        let Some(vpa) = self.get(&Kind::VERTICAL_POD_AUTOSCALER, &caches.vpas, key, source).await? else {
-            return Ok(None);
-        };
+        let (caches, key, namespace) = (&self.caches, source.key, &source.key.namespace);
+        let Some(vpa) = source.vpa.clone() else { return Ok(None) };
         let target = &vpa.target;
-        let (top, recheck_at) = if caches.workloads(&target.kind).is_some() {
-            (self.well_known(namespace, &target.kind, &target.name, source).await?, None)
-        } else {
-            self.custom_target(&vpa, source, scale).await?
+        let (top, recheck_at) = match caches.workloads(&target.kind) {
+            Some(kind) => (source.workload(kind, &target.name).await?, None),
+            None => self.custom_target(&vpa, source, scale).await?,
         };
 
         let (mut snapshot, mut versions) = (Snapshot::default(), BTreeMap::new());
         if let Some(top) = top {
             snapshot.workloads.insert(&target.kind, Arc::clone(&top));
             let above = top.metadata.controller.clone();
-            if let Some(custom) = self.climb(namespace, above, source, &mut snapshot.workloads).await?
+            if let Some(custom) = self.climb(above, source, &mut snapshot.workloads).await?
                 && let Some(workload) = self.custom.owner(&custom).await?
             {
                 snapshot.workloads.insert(&custom.kind, Arc::new(workload));
             }
-            for pod in self.pods(namespace, &top, source).await? {
+            for pod in pods(&top, source).await? {
                 if versions.insert(pod.metadata.name.clone(), pod.version).is_none() {
                     snapshot.pods.push(pod.object);
                 }
             }
             for set in sets_of(snapshot.pods.iter().map(|pod| &**pod)) {
-                let kind = Kind::STATEFUL_SET.name;
-                if let Some(leaders) = self.well_known(namespace, &kind, &set, source).await? {
-                    snapshot.workloads.insert(&kind, leaders);
+                if let Some(kind) = caches.workloads(&Kind::STATEFUL_SET.name)
+                    && let Some(leaders) = source.workload(kind, &set).await?
+                {
+                    snapshot.workloads.insert(&kind.0.name, leaders);
                 }
             }
             let owners = snapshot.pods.iter().filter_map(|pod| pod.metadata.controller.as_ref());
             let distinct: BTreeMap<_, _> = owners.map(|owner| ((&owner.kind, &owner.name), owner)).collect();
             for owner in distinct.into_values() {
-                self.climb(namespace, Some(Arc::clone(owner)), source, &mut snapshot.workloads).await?;
+                self.climb(Some(Arc::clone(owner)), source, &mut snapshot.workloads).await?;
             }
         }
 
@@ -106,12 +95,11 @@ impl Gatherer {
     async fn custom_target(
         &self,
         vpa: &Vpa,
-        source: Source,
+        source: &mut Source<'_>,
         kept: &mut Option<KeptScale>,
     ) -> anyhow::Result<(Option<Arc<Workload>>, Option<Timestamp>)> {
         let (namespace, target, now) = (&vpa.metadata.namespace, &vpa.target, Timestamp::now());
-        let usable =
-            kept.take().filter(|kept| source == Source::Caches && kept.target == *target && now < kept.expires);
+        let usable = kept.take().filter(|kept| !source.is_anew() && kept.target == *target && now < kept.expires);
         let is_new = usable.is_none();
         let scale = kept.insert(match usable {
             Some(scale) => scale,
@@ -126,9 +114,8 @@ impl Gatherer {
         let recheck_at = (!is_final && vpa.mode.is_some_and(Mode::is_active)).then_some(scale.expires);
 
         let Some(mut workload) = scale.workload.clone() else { return Ok((None, recheck_at)) };
-        let key = Key::new(namespace.clone(), target.name.clone());
         if Kind::ROLLOUT.matches(&target.api_version, &target.kind)
-            && let Some(rollout) = self.get(&Kind::ROLLOUT, &self.caches.rollouts, &key, source).await?
+            && let Some(rollout) = source.workload((&Kind::ROLLOUT, &self.caches.rollouts), &target.name).await?
         {
             workload.metadata.annotations = rollout.metadata.annotations.clone();
         }
@@ -138,73 +125,29 @@ impl Gatherer {
     /// Adds the well-known owners from `next` upward, and returns the first owner of another kind.
     async fn climb(
         &self,
-        namespace: &Text,
         mut next: Option<Arc<Owner>>,
-        source: Source,
+        source: &mut Source<'_>,
         workloads: &mut Workloads,
     ) -> anyhow::Result<Option<Arc<Owner>>> {
         while let Some(owner) = next.take().filter(|owner| workloads.get(&owner.kind, &owner.name).is_none()) {
-            if self.caches.workloads(&owner.kind).is_none() {
-                return Ok(Some(owner));
-            }
-            let Some(workload) = self.well_known(namespace, &owner.kind, &owner.name, source).await? else { break };
+            let Some(kind) = self.caches.workloads(&owner.kind) else { return Ok(Some(owner)) };
+            let Some(workload) = source.workload(kind, &owner.name).await? else { break };
             next.clone_from(&workload.metadata.controller);
             workloads.insert(&owner.kind, workload);
         }
         Ok(None)
     }
+}
 
-    async fn well_known(
-        &self,
-        namespace: &Text,
-        kind: &str,
-        name: &Text,
-        source: Source,
-    ) -> anyhow::Result<Option<Arc<Workload>>> {
-        match self.caches.workloads(kind) {
-            Some((kind, cache)) => self.get(kind, cache, &Key::new(namespace.clone(), name.clone()), source).await,
-            None => Ok(None),
-        }
+/// The pods that `top` selects, and all pods of any LeaderWorkerSet among them. Some may be listed twice.
+async fn pods(top: &Workload, source: &mut Source<'_>) -> anyhow::Result<Vec<Versioned<Pod>>> {
+    let Some(query) = top.label_query() else { return Ok(Vec::new()) };
+    let mut pods = source.pods(query, |pod| top.selects(&pod.metadata.labels)).await?;
+    for set in sets_of(pods.iter().map(|pod| &**pod)) {
+        let is_member = |pod: &Pod| pod.metadata.labels.get(NAME_LABEL) == Some(&set);
+        pods.extend(source.pods(format!("{NAME_LABEL}={set}"), is_member).await?);
     }
-
-    /// The pods that `top` selects, and all pods of any LeaderWorkerSet among them. Some may be listed twice.
-    async fn pods(&self, namespace: &str, top: &Workload, source: Source) -> anyhow::Result<Vec<Versioned<Pod>>> {
-        let Some(query) = top.label_query() else { return Ok(Vec::new()) };
-        let mut pods = self.list_pods(namespace, query, |pod| top.selects(&pod.metadata.labels), source).await?;
-        for set in sets_of(pods.iter().map(|pod| &**pod)) {
-            let is_member = |pod: &Pod| pod.metadata.labels.get(NAME_LABEL) == Some(&set);
-            pods.extend(self.list_pods(namespace, format!("{NAME_LABEL}={set}"), is_member, source).await?);
-        }
-        Ok(pods)
-    }
-
-    async fn list_pods(
-        &self,
-        namespace: &str,
-        label_query: String,
-        is_selected: impl Fn(&Pod) -> bool,
-        source: Source,
-    ) -> anyhow::Result<Vec<Versioned<Pod>>> {
-        if source == Source::Caches {
-            return Ok(self.caches.pods.unpack(namespace, is_selected));
-        }
-        let query = Query::all(Kind::POD).within(namespace).labelled(label_query);
-        self.api.list(&query).await.with_context(|| format!("cannot list {query}"))
-    }
-
-    async fn get<T: serde::de::DeserializeOwned>(
-        &self,
-        kind: &Kind,
-        cache: &Cache<T>,
-        key: &Key,
-        source: Source,
-    ) -> anyhow::Result<Option<Arc<T>>> {
-        let found = match source {
-            Source::Caches => cache.get(key),
-            Source::ApiServer => self.api.get(kind, key).await.with_context(|| format!("cannot read {kind} {key}"))?,
-        };
-        Ok(found.map(|found| found.object))
-    }
+    Ok(pods)
 }
 
 /// The names of the LeaderWorkerSets that these pods belong to.

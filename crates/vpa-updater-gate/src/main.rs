@@ -9,6 +9,7 @@ mod metrics;
 mod pacer;
 mod reconcile;
 mod report;
+mod source;
 mod watch;
 
 use cli::{Cli, Command};

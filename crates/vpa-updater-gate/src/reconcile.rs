@@ -6,10 +6,11 @@
 use crate::calls;
 use crate::cli::Cli;
 use crate::custom::CustomKinds;
-use crate::gather::{Gathered, Gatherer, KeptScale, Source};
+use crate::gather::{Gathered, Gatherer, KeptScale};
 use crate::metrics::Metrics;
 use crate::pacer::Pacer;
 use crate::report::{self, Told};
+use crate::source::Source;
 use crate::watch::Caches;
 use anyhow::Context;
 use jiff::Timestamp;
@@ -53,7 +54,7 @@ impl Updater {
         let (api, interval) = (app.api.clone(), settings.rest);
         let custom = CustomKinds::new(api.clone(), interval);
         Self {
-            gatherer: Gatherer { api: api.clone(), caches, custom, scale_lifetime: interval },
+            gatherer: Gatherer { caches, custom, scale_lifetime: interval },
             api,
             events: app.events.clone(),
             metrics: Metrics::register(&app.metrics, interval),
@@ -87,13 +88,14 @@ impl Updater {
     }
 
     async fn pass(&self, key: &Key, memory: &mut Memory) -> Reconciled {
-        let Some((mut gathered, mut pass)) = self.decide(key, Source::Caches, memory).await? else { return Ok(None) };
+        let mut source = Source::cached(&self.api, &self.gatherer.caches, key);
+        let Some((mut gathered, mut pass)) = self.decide(&mut source, memory).await? else { return Ok(None) };
         let mut _turn = None;
         if pass.actions().next().is_some() && !self.dry_run {
             if pass.decisions.iter().any(|decision| Member::of(&decision.pod.metadata).is_some()) {
                 _turn = Some(self.one_group.lock().await);
             }
-            let Some(fresh) = self.decide(key, Source::ApiServer, memory).await? else { return Ok(None) };
+            let Some(fresh) = self.decide(&mut source.anew().await?, memory).await? else { return Ok(None) };
             (gathered, pass) = fresh;
         }
         // Nothing is awaited between the offer of tokens and this, so no other pass can have taken them.
@@ -113,11 +115,11 @@ impl Updater {
     }
 
     /// `None` if the VPA is gone, or is no longer the one that `memory` belongs to. Its watch is about to say so.
-    async fn decide(&self, key: &Key, source: Source, memory: &mut Memory) -> anyhow::Result<Option<(Gathered, Pass)>> {
-        let gathered = self.gatherer.gather(key, source, &mut memory.scale).await?;
+    async fn decide(&self, source: &mut Source<'_>, memory: &mut Memory) -> anyhow::Result<Option<(Gathered, Pass)>> {
+        let gathered = self.gatherer.gather(source, &mut memory.scale).await?;
         Ok(gathered.filter(|gathered| gathered.vpa.metadata.uid == memory.uid).map(|gathered| {
             let now = Timestamp::now();
-            let tokens = lock(&self.pacer).offer(key, now);
+            let tokens = lock(&self.pacer).offer(source.key, now);
             let pass = gathered.snapshot.pass(&gathered.vpa, &memory.history, &self.settings, tokens, now);
             (gathered, pass)
         }))

@@ -51,7 +51,7 @@ pub async fn run(cli: &Cli) -> anyhow::Result<()> {
         api: app.api.clone(),
         events: app.events.clone(),
         metrics: PoolMetrics::register(&app.metrics, caches.pools.clone()),
-        measure: Measure::new(app.api.clone(), caches.clone(), cli.check_interval),
+        measure: Measure::new(app.api.clone(), caches.clone(), cli.check_interval, &rules),
         caches,
         settings: rules,
         cluster_id: cluster_id(cli, &app.api).await?,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 use trimtab_core::leader_worker_set::{self, Groups, Member};
-use trimtab_core::nodepool::{Cluster, Drain, Node, NodeChore, Objects, Pod, keys};
+use trimtab_core::nodepool::{Cluster, Drain, Node, NodeChore, Pod, keys};
 use trimtab_core::object::{Key, Kind};
 use trimtab_runtime::{ApiError, Patch, Query};
 
@@ -18,10 +18,10 @@ const VOLUME_ATTACHMENT: Kind = Kind::cluster_wide("storage.k8s.io/v1", "VolumeA
 
 impl Pass<'_> {
     /// Takes each drain one step further.
-    pub async fn drain(&mut self, objects: &Objects) -> Result<(), ApiError> {
+    pub async fn drain(&mut self, nodes: &[Arc<Node>]) -> Result<(), ApiError> {
         let context = self.context;
         self.memory.refused_evictions.retain(|_, at| at.elapsed() < EVICTION_RETRY);
-        let draining = self.ledger.draining(&objects.nodes);
+        let draining = self.ledger.draining(nodes);
         if draining.is_empty() {
             return Ok(());
         }
@@ -29,7 +29,8 @@ impl Pass<'_> {
         for node in draining.iter().filter_map(|(_, node)| *node) {
             context.cordon(node, self.name()).await?;
         }
-        let cluster = Cluster::new(objects, &context.settings, Timestamp::now());
+        let objects = context.caches.objects(Arc::default());
+        let cluster = Cluster::new(&objects, &context.settings, Timestamp::now());
         for (machine, node) in draining {
             let Some(node) = node else {
                 self.ledger.finish_drain(&machine, false);

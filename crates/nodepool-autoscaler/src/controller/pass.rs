@@ -24,19 +24,20 @@ impl Pass<'_> {
     pub async fn run(mut self) -> Result<Duration, ApiError> {
         let context = self.context;
         if context.dry_run {
-            let check = self.check(&context.measure.objects().await);
+            let check = self.check(&context.caches.objects(context.measure.for_check().await));
             self.ledger.record(&check, false);
             self.store().await?;
             return Ok(self.until_due(&check));
         }
 
         let inventory = self.take_inventory().await?;
-        let objects = context.measure.objects().await;
+        let objects = context.caches.objects(context.measure.for_check().await);
+        let observed = objects.nodes.clone();
         self.ledger.advance(Timestamp::now());
-        self.ledger.observe(&objects.nodes);
+        self.ledger.observe(&observed);
         let before = self.states();
-        let check = self.decide(&objects).await?;
-        self.drain(&objects).await?;
+        let check = self.decide(objects).await?;
+        self.drain(&observed).await?;
         if let Some(inventory) = &inventory {
             self.call_provider(inventory).await?;
         }
@@ -58,18 +59,20 @@ impl Pass<'_> {
     }
 
     /// Checks the pool and its disks, and stores the first step of what is decided.
-    async fn decide(&mut self, objects: &Objects) -> Result<Check, ApiError> {
-        let mut check = self.check(objects);
-        if let Some(why) = self.why_provider_is_busy(check.decision.reason == Reason::BelowThresholds).await {
-            check.hold_back(&why);
-        }
+    async fn decide(&mut self, objects: Objects) -> Result<Check, ApiError> {
+        let mut check = self.check(&objects);
         if self.ledger.spec().is_stateful() {
-            let cluster = Cluster::new(objects, &self.context.settings, Timestamp::now());
+            let cluster = Cluster::new(&objects, &self.context.settings, Timestamp::now());
             for disk in cluster.check_disks(self.ledger.pool()) {
                 if self.memory.account.may_call(&disk.machine, "modify_disk") {
                     self.ledger.record_disk(&disk);
                 }
             }
+        }
+        // Or every pool that waits for a reply would hold a list of all pods.
+        drop(objects);
+        if let Some(why) = self.why_provider_is_busy(check.decision.reason == Reason::BelowThresholds).await {
+            check.hold_back(&why);
         }
         let acted = self.ledger.begin(&check, random_suffix);
         self.ledger.record(&check, acted);

@@ -2,10 +2,11 @@
 
 use super::Context;
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 use std::time::Duration;
 use trimtab_core::nodepool::{InvalidSpec, NodePool, Status};
 use trimtab_core::object::{Key, Text};
+use trimtab_runtime::api::replacing;
 use trimtab_runtime::{ApiError, Event, Patch};
 
 pub(super) struct Stored<'a> {
@@ -53,28 +54,5 @@ impl<'a> Stored<'a> {
         self.version =
             self.context.api.patch(&NodePool::KIND, &key, patch.if_version(&self.version)).await?.version().into();
         Ok(())
-    }
-}
-
-/// The merge patch that leaves `new` where `old` was: all of `new`, and a null for each field that it lacks.
-fn replacing(old: &Value, mut new: Value) -> Value {
-    if let (Value::Object(old), Value::Object(new)) = (old, &mut new) {
-        for (field, old) in old {
-            let value = new.entry(field).or_insert(Value::Null);
-            *value = replacing(old, value.take());
-        }
-    }
-    new
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_patch_clears_what_is_gone_at_any_depth() {
-        let old = json!({"backoff": {"failures": 1}, "autoscaler": {"windowSince": "then", "cpuTarget": 70}});
-        let patch = replacing(&old, json!({"size": 0, "autoscaler": {"cpuTarget": 70}}));
-        assert_eq!(patch, json!({"size": 0, "backoff": null, "autoscaler": {"windowSince": null, "cpuTarget": 70}}));
     }
 }

@@ -5,12 +5,15 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use trimtab_core::{
-    nodepool::{Averages, Cluster, NodePool, Objects, Sample, Samples, Settings},
+    nodepool::{Averages, Cluster, NodePool, Objects, Samples, Settings},
     object::Kind,
 };
 use trimtab_runtime::{Api, ApiError, Query, cache::State};
 
-use crate::{measure::Measure, watch::Caches};
+use crate::{
+    measure::{self, Measure},
+    watch::Caches,
+};
 
 /// A metrics API that hangs must not take the rest of a reply with it.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -28,8 +31,8 @@ impl Meter {
         let (objects, settings) = match self {
             Self::Watching { measure, caches, settings } => {
                 let synced = caches.nodes.state() == State::Synced && caches.pods.state() == State::Synced;
-                let objects = tokio::time::timeout(PATIENCE, measure.objects()).await;
-                (objects.ok().filter(|_| synced).unwrap_or_default(), settings)
+                let samples = tokio::time::timeout(PATIENCE, measure.recent()).await.ok().filter(|_| synced);
+                (samples.map(|samples| caches.objects(samples)).unwrap_or_default(), settings)
             }
             Self::Listing { api, settings } => (list_usage(api).await.ok()?, settings),
         };
@@ -39,9 +42,7 @@ impl Meter {
 
 async fn list_usage(api: &Api) -> Result<Objects, ApiError> {
     let (mut objects, mut samples) = (Objects::default(), Samples::default());
-    for query in [Sample::NODE_KIND, Sample::POD_KIND].map(Query::all) {
-        api.for_each(&query, |raw| raw.decode().into_iter().for_each(|sample| samples.insert(sample))).await?;
-    }
+    measure::list(api, &mut samples, |_| None).await?;
     objects.samples = Arc::new(samples);
     objects.nodes = list(api, Query::all(Kind::NODE)).await?;
     objects.pods = list(api, Query::all(Kind::POD).with_fields("status.phase=Running")).await?;

@@ -20,11 +20,16 @@ pub(super) struct Splitter {
 
 impl Splitter {
     /// Passes each item that these bytes complete to `visit`.
-    pub fn feed(&mut self, bytes: &[u8], mut visit: impl FnMut(Raw)) -> serde_json::Result<()> {
-        // Where the bytes begin that are in neither buffer yet. Most are an item's, and are copied in one piece.
-        let mut start = 0;
-        for (index, &byte) in bytes.iter().enumerate() {
-            if self.in_string && self.depth > ITEM && self.in_array && !self.escaped && !matches!(byte, b'"' | b'\\') {
+    pub fn feed(&mut self, mut bytes: &[u8], mut visit: impl FnMut(Raw)) -> serde_json::Result<()> {
+        while let Some((&byte, rest)) = bytes.split_first() {
+            if self.in_array && self.depth > ITEM {
+                let (part, rest) = bytes.split_at(self.follow_item(bytes));
+                self.item.extend_from_slice(part);
+                if self.depth == ITEM {
+                    visit(Raw::new(str::from_utf8(&self.item).map_err(serde_json::Error::custom)?.into())?);
+                    self.item.clear();
+                }
+                bytes = rest;
                 continue;
             }
             let before = self.depth;
@@ -32,21 +37,33 @@ impl Splitter {
             if !self.in_array || before.min(self.depth) < ITEM {
                 self.envelope.push(byte);
             } else if self.depth > ITEM {
-                continue;
-            } else if before > ITEM {
-                self.item.extend_from_slice(&bytes[start..=index]);
-                visit(Raw::new(str::from_utf8(&self.item).map_err(serde_json::Error::custom)?.into())?);
-                self.item.clear();
+                self.item.push(byte);
             }
-            start = index + 1;
+            bytes = rest;
         }
-        self.item.extend_from_slice(&bytes[start..]);
         Ok(())
     }
 
     /// Fails unless a whole list was fed.
     pub fn finish(self) -> serde_json::Result<ListMeta> {
         serde_json::from_slice(&self.envelope).map(|list: ObjectList<Raw>| list.metadata)
+    }
+
+    /// Returns how many of these bytes are the current item's. Nearly every byte of a list passes through here.
+    fn follow_item(&mut self, bytes: &[u8]) -> usize {
+        let mut length = 0;
+        while self.depth > ITEM {
+            let rest = &bytes[length..];
+            let plain = match (self.escaped, self.in_string) {
+                (true, _) => (!rest.is_empty()).then_some(0),
+                (_, true) => memchr::memchr2(b'"', b'\\', rest),
+                _ => rest.iter().position(|byte| matches!(byte, b'"' | b'{' | b'}' | b'[' | b']')),
+            };
+            let Some(plain) = plain else { return bytes.len() };
+            self.follow(rest[plain]);
+            length += plain + 1;
+        }
+        length
     }
 
     fn follow(&mut self, byte: u8) {
@@ -70,7 +87,6 @@ impl Splitter {
 mod tests {
     use super::*;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
     use serde_json::{Value, json};
 
     fn split(text: &str, chunk: usize) -> serde_json::Result<(Vec<Value>, Option<String>)> {
@@ -82,7 +98,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded(256))]
 
         #[test]
         fn any_chunks_give_the_items_and_a_cut_list_fails(

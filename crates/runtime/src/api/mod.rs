@@ -13,7 +13,7 @@ mod raw;
 
 pub use connect::config;
 pub use error::{ApiError, DecodeError};
-pub use patch::Patch;
+pub use patch::{Patch, replacing};
 pub use query::Query;
 pub use rate::Rate;
 pub use raw::{Raw, Versioned, decode_value};

@@ -65,3 +65,29 @@ impl Patch {
         self
     }
 }
+
+/// The merge patch that leaves `new` where `old` was: all of `new`, and a null for each field that it lacks.
+pub fn replacing(old: &Value, mut new: Value) -> Value {
+    if let (Value::Object(old), Value::Object(new)) = (old, &mut new) {
+        for (field, old) in old {
+            let value = new.entry(field).or_insert(Value::Null);
+            *value = replacing(old, value.take());
+        }
+    }
+    new
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn a_replacement_clears_what_is_gone_at_any_depth() {
+        let old = json!({"phase": "Observing", "run": {"step": 0, "measurement": {"at": 1}, "pods": [1, 2]}});
+        let new = json!({"run": {"step": 1, "pods": [1]}, "tokens": {"retry": "1"}});
+        let mut patched = old.clone();
+        json_patch::merge(&mut patched, &replacing(&old, new.clone()));
+        assert_eq!(patched, new);
+    }
+}

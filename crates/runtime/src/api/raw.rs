@@ -1,7 +1,7 @@
 //! Objects as they arrive: JSON text that is decoded only into the small type that a caller names.
 
 use super::DecodeError;
-use serde::de::{DeserializeOwned, Error as _, IgnoredAny, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, DeserializeSeed, Error as _, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use std::fmt;
@@ -38,17 +38,17 @@ pub struct Raw {
 }
 
 impl Raw {
-    /// Reads only as far as the end of `metadata`.
     pub(super) fn new(json: Box<str>) -> serde_json::Result<Self> {
         let mut found = None;
-        // The parser takes the rest of the object for an error.
-        let read = serde_json::Deserializer::from_str(&json).deserialize_map(UntilMetadata(&mut found));
+        // The parser takes what is left unread for an error.
+        let read =
+            Scan { found: &mut found, in_metadata: false }.deserialize(&mut serde_json::Deserializer::from_str(&json));
         Ok(Self { identity: found.map_or_else(|| read.map(|()| Identity::default()), Ok)?, json })
     }
 
     pub fn key(&self) -> Key {
-        let text = |field: &Option<String>| Text::from(field.as_deref().unwrap_or_default());
-        Key { namespace: text(&self.identity.namespace), name: text(&self.identity.name) }
+        let Identity { name, namespace, .. } = &self.identity;
+        Key { namespace: namespace.clone().unwrap_or_default(), name: name.clone().unwrap_or_default() }
     }
 
     pub fn version(&self) -> &str {
@@ -80,17 +80,39 @@ impl<'de> Deserialize<'de> for Raw {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default)]
 struct Identity {
-    name: Option<String>,
-    namespace: Option<String>,
-    resource_version: Option<String>,
+    name: Option<Text>,
+    namespace: Option<Text>,
+    resource_version: Option<Text>,
 }
 
-struct UntilMetadata<'a>(&'a mut Option<Identity>);
+#[derive(Deserialize)]
+#[serde(field_identifier, rename_all = "camelCase")]
+enum Field {
+    Metadata,
+    Name,
+    Namespace,
+    ResourceVersion,
+    #[serde(other)]
+    Other,
+}
 
-impl<'de> Visitor<'de> for UntilMetadata<'_> {
+/// Reads an object, and then its `metadata`, until the identity is known. It mostly comes before the bulk of both.
+struct Scan<'a> {
+    found: &'a mut Option<Identity>,
+    in_metadata: bool,
+}
+
+impl<'de> DeserializeSeed<'de> for Scan<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Scan<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -98,13 +120,43 @@ impl<'de> Visitor<'de> for UntilMetadata<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(key) = map.next_key::<String>()? {
-            if key == "metadata" {
-                *self.0 = Some(map.next_value()?);
+        let mut identity = Identity::default();
+        while let Some(field) = map.next_key()? {
+            match (self.in_metadata, field) {
+                (false, Field::Metadata) => return map.next_value_seed(Self { in_metadata: true, ..self }),
+                (true, Field::Name) => identity.name = map.next_value()?,
+                (true, Field::Namespace) => identity.namespace = map.next_value()?,
+                (true, Field::ResourceVersion) => identity.resource_version = map.next_value()?,
+                _ => _ = map.next_value::<IgnoredAny>()?,
+            }
+            if identity.name.is_some() && identity.namespace.is_some() && identity.resource_version.is_some() {
                 break;
             }
-            map.next_value::<IgnoredAny>()?;
         }
+        *self.found = Some(identity);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_identity_is_found_wherever_it_stands() {
+        let read = |json: &str| Raw::new(json.into()).map(|raw| format!("{} {}", raw.key(), raw.version())).ok();
+        for (json, identity) in [
+            (r#"{"metadata":{"name":"a","namespace":"b","resourceVersion":"1","labels":{}},"spec":{}}"#, Some("b/a 1")),
+            (
+                r#"{"name":"x","spec":{"metadata":{"name":"y"}},"metadata":{"resourceVersion":"1","name":"a"}}"#,
+                Some("a 1"),
+            ),
+            (r#"{"metadata":{"labels":{"name":"x"},"metadata":{"name":"y"},"name":"a","namespace":null}}"#, Some("a ")),
+            (r#"{"status":"Success"}"#, Some(" ")),
+            (r#"{"metadata":{"name":7}}"#, None),
+            ("[]", None),
+        ] {
+            assert_eq!(read(json).as_deref(), identity, "{json}");
+        }
     }
 }

@@ -51,6 +51,9 @@ impl<T: PartialEq> Feed<'_, T> {
     fn entry(&self, raw: &Raw) -> (Key, Option<Row<T>>) {
         let mut key = raw.key();
         let Some(object) = (self.decode)(raw).transpose() else { return (key, None) };
+        if let (Some(name_of), Ok(object)) = (self.cache.0.name_of.get(), &object) {
+            key.name.clone_from(name_of(object));
+        }
         let mut row = object
             .map(|object| Versioned { object: Arc::new(object), version: raw.version().into() })
             .map_err(Box::new);

@@ -16,9 +16,9 @@ pub(crate) use watch::watch;
 use crate::api::DecodeError;
 use crate::{Query, Versioned, lock};
 use rows::{Row, Rows};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use tokio::sync::Notify;
-use trimtab_core::object::Key;
+use trimtab_core::object::{Key, Text};
 
 /// What a cache knows, from least to most.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -51,6 +51,7 @@ pub struct Cache<T>(Arc<Shared<T>>);
 
 struct Shared<T> {
     parts: Vec<Part<T>>,
+    name_of: OnceLock<fn(&T) -> &Text>,
     state_changes: tokio::sync::watch::Sender<()>,
 }
 
@@ -79,8 +80,16 @@ impl<T> Cache<T> {
             |query| Part { query, state: Mutex::new(State::Syncing), rows: Mutex::default(), retry: Notify::new() };
         Self(Arc::new(Shared {
             parts: queries.into_iter().map(part).collect(),
+            name_of: OnceLock::new(),
             state_changes: tokio::sync::watch::Sender::new(()),
         }))
+    }
+
+    /// Says where an object holds its own name, so that its key needs no copy. It pays for a kind with many objects.
+    #[must_use]
+    pub fn named_by(self, name_of: fn(&T) -> &Text) -> Self {
+        self.0.name_of.get_or_init(|| name_of);
+        self
     }
 
     /// The object, unless it is absent or [unreadable](Self::lookup).
@@ -100,8 +109,12 @@ impl<T> Cache<T> {
 
     /// Every readable object, in as little memory as a list of them can take.
     pub fn objects(&self) -> Vec<Arc<T>> {
-        let mut objects = self.collect(None, |_, row| Some(row.as_ref().ok()?.object.clone()));
-        objects.shrink_to_fit();
+        let mut objects = Vec::new();
+        for part in &self.0.parts {
+            let rows = lock(&part.rows);
+            objects.reserve_exact(rows.len());
+            objects.extend(rows.all().flatten().map(|row| row.object.clone()));
+        }
         objects
     }
 

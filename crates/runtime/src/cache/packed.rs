@@ -94,7 +94,6 @@ fn format_uid(number: NonZeroU128) -> String {
 mod tests {
     use super::*;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
     use serde_json::json;
 
     fn pod(name: &str, uid: &str, [created, started, ready]: [Option<&str>; 3]) -> Pod {
@@ -107,7 +106,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded(256))]
 
         #[test]
         fn a_pod_comes_back_whole(

@@ -32,6 +32,14 @@ impl<T> Rows<T> {
         })
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Row<T>> {
+        self.0.values().flat_map(BTreeMap::values)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.values().map(BTreeMap::len).sum()
+    }
+
     /// Stores or removes a row, and returns the one before.
     pub fn put(&mut self, key: &Key, row: Option<Row<T>>) -> Option<Row<T>> {
         if let Some(row) = row {

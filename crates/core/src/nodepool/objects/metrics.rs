@@ -9,7 +9,8 @@ use serde::{Deserialize, Deserializer, de};
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(from = "Stored")]
 pub struct Sample {
-    pub(in crate::nodepool) key: Key,
+    /// The node or the pod.
+    pub key: Key,
     pub(in crate::nodepool) time: Option<Timestamp>,
     /// Nanocores and bytes. Absent unless both are reported, for every container.
     pub(in crate::nodepool) usage: Option<(i64, i64)>,

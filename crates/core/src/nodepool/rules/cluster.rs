@@ -4,11 +4,11 @@ use super::host::{Host, Hosts};
 use super::repulsion::Repulsion;
 use crate::disruption::Budget;
 use crate::nodepool::{Claim, Machine, Node, NodePool, Pod, Sample, StorageClass, Volume, keys};
-use crate::object::Key;
+use crate::object::{Key, Text};
 use crate::pod::Phase;
 use crate::selector::BySelector;
 use jiff::{SignedDuration, Timestamp};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 /// Every object that the rules read, in any order.
@@ -28,7 +28,7 @@ pub struct Objects {
 
 /// What `metrics.k8s.io` reports for nodes and pods.
 #[derive(Clone, Debug, Default)]
-pub struct Samples(BTreeMap<Box<str>, BTreeMap<Box<str>, Reading>>);
+pub struct Samples(BTreeMap<Text, HashMap<Text, Reading>>);
 
 /// A time, and the nanocores and bytes at that time.
 type Reading = (Timestamp, (i64, i64));
@@ -36,10 +36,10 @@ type Reading = (Timestamp, (i64, i64));
 impl Samples {
     /// Adds the sample of a node or of a pod. Only a pod's has a namespace, so the two never collide.
     pub fn insert(&mut self, Sample { key: Key { namespace, name }, time, usage }: Sample) {
-        let readings = self.0.entry((*namespace).into()).or_default();
+        let readings = self.0.entry(namespace).or_default();
         match time.zip(usage) {
-            Some(reading) => readings.insert((*name).into(), reading),
-            None => readings.remove(&*name),
+            Some(reading) => readings.insert(name, reading),
+            None => readings.remove(&name),
         };
     }
 }
@@ -73,7 +73,7 @@ pub struct Cluster<'a> {
     pub(super) now: Timestamp,
     pub(super) nodes: NodeIndex<'a>,
     /// Unfinished pods by node.
-    bound: BTreeMap<&'a str, Vec<&'a Pod>>,
+    bound: HashMap<&'a str, Vec<&'a Pod>>,
     /// Pending pods that are not being deleted.
     pub(super) pending: Vec<&'a Pod>,
     /// The nodes with a Ready pod of the cluster's DNS.
@@ -90,28 +90,33 @@ pub struct Cluster<'a> {
 impl<'a> Cluster<'a> {
     /// Indexes `objects`.
     pub fn new(objects: &'a Objects, settings: &'a Settings, now: Timestamp) -> Self {
-        let (mut bound, mut budgets) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        let (mut bound, mut budgets) = (HashMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        let (nodes, mut nodes_with_dns, mut pending) = (NodeIndex::new(&objects.nodes), BTreeSet::new(), Vec::new());
         let pods = objects.pods.iter().map(|pod| &**pod).filter(|pod| !pod.is_finished());
         for pod in pods.clone() {
-            if let Some(node) = &pod.node {
-                bound.entry(&**node).or_default().push(pod);
+            let stays = !pod.metadata.is_terminating();
+            if stays && pod.phase == Phase::Pending {
+                pending.push(pod);
+            }
+            let Some(node) = pod.node.as_deref() else { continue };
+            bound.entry(node).or_default().push(pod);
+            let is_dns = pod.metadata.labels.get("k8s-app") == Some("kube-dns");
+            if is_dns && stays && pod.ready && nodes.by_name.contains_key(node) {
+                nodes_with_dns.insert(node);
             }
         }
         for budget in &objects.budgets {
             budgets.entry(&*budget.metadata.namespace).or_default().push(&**budget);
         }
         let (claims, volumes) = (objects.claims.iter(), objects.volumes.iter());
-        let nodes = NodeIndex::new(&objects.nodes);
-        let dns = pods.clone().filter(|pod| pod.metadata.labels.get("k8s-app") == Some("kube-dns"));
-        let dns = dns.filter(|pod| pod.ready && !pod.metadata.is_terminating()).filter_map(|pod| pod.node.as_deref());
         Self {
-            nodes_with_dns: dns.filter(|name| nodes.by_name.contains_key(name)).collect(),
+            nodes_with_dns,
             objects,
             settings,
             now,
             nodes,
             bound,
-            pending: pods.clone().filter(|pod| pod.phase == Phase::Pending && !pod.metadata.is_terminating()).collect(),
+            pending,
             repulsion: Repulsion::new(pods),
             open_hosts: OnceLock::new(),
             budgets: budgets.into_iter().map(|(namespace, budgets)| (namespace, Budget::index(budgets))).collect(),
