@@ -20,7 +20,7 @@ impl<T: PartialEq> Feed<'_, T> {
     /// Adds an object to a list in progress, which is built aside.
     pub fn gather(&self, list: &mut Rows<T>, raw: &Raw) {
         let (key, row) = self.entry(raw);
-        list.put(&key, row);
+        list.append(&key, row);
     }
 
     /// Replaces every object at once.

@@ -40,6 +40,17 @@ impl<T> Rows<T> {
         self.0.values().map(BTreeMap::len).sum()
     }
 
+    /// As [`Self::put`], for a list. Keys in rising order leave a tree half empty, so each namespace is built anew
+    /// once the list has passed it.
+    pub fn append(&mut self, key: &Key, row: Option<Row<T>>) {
+        if row.is_some()
+            && let Some(mut last) = self.0.last_entry().filter(|last| *last.key() < key.namespace)
+        {
+            *last.get_mut() = std::mem::take(last.get_mut()).into_iter().collect();
+        }
+        self.put(key, row);
+    }
+
     /// Stores or removes a row, and returns the one before.
     pub fn put(&mut self, key: &Key, row: Option<Row<T>>) -> Option<Row<T>> {
         if let Some(row) = row {
