@@ -1,12 +1,14 @@
 //! The time from sending a change until a watch shows the write that it causes, while pods keep changing.
 
 use crate::cluster::{Cluster, path, text};
+use crate::collections;
 use crate::fleet::{self, App, Fleet, POOLS, REPLICAS, Role};
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, future, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use std::cell::RefCell;
+use std::ops::Range;
 use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -20,16 +22,28 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Latency {
     pub controller: &'static str,
-    /// In rising order.
-    pub samples: Vec<Duration>,
+    pub all: Times,
+    /// Those that overlap none of the API server's garbage collections.
+    pub between_collections: Times,
 }
 
-impl Latency {
-    /// By nearest rank.
+/// In rising order.
+pub struct Times(pub Vec<Duration>);
+
+impl Times {
+    fn of<'a>(spans: impl Iterator<Item = &'a Range<Instant>>) -> Self {
+        let mut times: Vec<_> = spans.map(|span| span.end - span.start).collect();
+        times.sort_unstable();
+        Self(times)
+    }
+
+    /// By nearest rank; zero if there are none.
     pub fn percentile(&self, percent: usize) -> Duration {
-        self.samples[(self.samples.len() * percent).div_ceil(100) - 1]
+        self.0[..(self.0.len() * percent).div_ceil(100)].last().copied().unwrap_or_default()
     }
 }
+
+type Sample = (&'static str, Range<Instant>);
 
 /// A change, and how to tell the write that it causes.
 struct Probe {
@@ -71,25 +85,28 @@ pub async fn measure(cluster: &Cluster, fleet: Fleet) -> Result<Vec<Latency>> {
         ended = observe => return ended.and(Err(anyhow::anyhow!("the watches have ended"))),
         ended = flap_pods(cluster, fleet) => return ended.map(|()| Vec::new()),
     };
-    samples.sort_unstable();
-    let of_one = |samples: &[(&'static str, Duration)]| Latency {
-        controller: samples[0].0,
-        samples: samples.iter().map(|(_, sample)| *sample).collect(),
+    samples.sort_by_key(|(controller, _)| *controller);
+    let collections = collections::of_api_server(cluster)?;
+    let is_between = |span: &&Range<Instant>| collections.iter().all(|it| it.end < span.start || span.end < it.start);
+    let of_one = |samples: &[Sample]| {
+        let spans = || samples.iter().map(|(_, span)| span);
+        let (all, between_collections) = (Times::of(spans()), Times::of(spans().filter(is_between)));
+        Latency { controller: samples[0].0, all, between_collections }
     };
     Ok(samples.chunk_by(|a, b| a.0 == b.0).map(of_one).collect())
 }
 
-async fn time(cluster: &Cluster, awaited: &Awaited, probe: Probe) -> Result<[(&'static str, Duration); 2]> {
+async fn time(cluster: &Cluster, awaited: &Awaited, probe: Probe) -> Result<[Sample; 2]> {
     let ((seen, effect), sent) = (oneshot::channel(), Instant::now());
     awaited.borrow_mut().push((probe.is_effect, seen));
     match probe.patch {
         Some((subresource, patch)) => cluster.patch(&(path(&probe.object) + &subresource), &patch).await?,
         None => drop(cluster.create(&probe.object).await?),
     }
-    let answered = sent.elapsed();
+    let answered = Instant::now();
     let seen = timeout(PATIENCE, effect).await;
     let seen = seen.with_context(|| format!("{} ignored {}", probe.controller, path(&probe.object)))??;
-    Ok([(probe.controller, seen - sent), (API_SERVER, answered)])
+    Ok([(probe.controller, sent..seen), (API_SERVER, sent..answered)])
 }
 
 /// A change causes more writes than the one that is timed, such as the resizes of further pods.

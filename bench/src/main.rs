@@ -1,6 +1,7 @@
 //! Measures the controllers and a Go baseline on a real API server. `cargo xtask bench` builds and starts it.
 
 mod cluster;
+mod collections;
 mod controller;
 mod explain;
 mod fleet;

@@ -78,9 +78,19 @@ pub fn peak(id: u32) -> Result<Mebibytes> {
 
 /// User and system time, of all threads.
 pub fn cpu(id: u32) -> Result<Duration> {
+    Ok(time_in_stat(id, 14)? + time_in_stat(id, 15)?)
+}
+
+pub fn age(id: u32) -> Result<Duration> {
+    let uptime = fs::read_to_string("/proc/uptime")?.split(' ').next().unwrap_or_default().parse()?;
+    Ok(Duration::from_secs_f64(uptime).saturating_sub(time_in_stat(id, 22)?))
+}
+
+/// Fields are numbered as in `proc_pid_stat(5)`. The second is the name, which can hold anything.
+fn time_in_stat(id: u32, field: usize) -> Result<Duration> {
     let stat = fs::read_to_string(format!("/proc/{id}/stat"))?;
-    let fields = stat.rsplit_once(") ").context("/proc has changed")?.1.split(' ');
-    Ok(TICK * fields.skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?)
+    let ticks = stat.rsplit_once(") ").and_then(|(_, rest)| rest.split(' ').nth(field - 3));
+    Ok(TICK.mul_f64(ticks.context("/proc has changed")?.parse()?))
 }
 
 /// Waits until these processes together use under a tenth of a core.

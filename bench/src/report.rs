@@ -65,13 +65,16 @@ impl Report {
     }
 
     fn latencies(&mut self, run: &Run) {
-        self.line("\nFrom a change to its write\tChanges\tp50 ms\tp99 ms\tMost ms\tCores\tPeak MiB by then");
+        self.line("\nFrom a change to its write\tChanges\tp50 ms\tp99 ms\tMost ms\tBetween garbage collections: changes\tp99 ms\tCores\tPeak MiB by then");
         for cost in run.footprint.controllers.iter().chain([&run.footprint.api_server]) {
             for latency in run.latencies.iter().filter(|latency| latency.controller == cost.name) {
-                let [p50, p99, most] = [50, 99, 100].map(|percent| milliseconds(latency.percentile(percent)));
-                let (name, count, peak) = (cost.name, latency.samples.len(), cost.peak_at_work);
+                let [p50, p99, most] = [50, 99, 100].map(|percent| milliseconds(latency.all.percentile(percent)));
+                let (name, count, peak) = (cost.name, latency.all.0.len(), cost.peak_at_work);
+                let between = &latency.between_collections;
                 self.line(format!(
-                    "{name}\t{count}\t{p50:.0}\t{p99:.0}\t{most:.0}\t{:.2}\t{peak:.1}",
+                    "{name}\t{count}\t{p50:.0}\t{p99:.0}\t{most:.0}\t{}\t{:.0}\t{:.2}\t{peak:.1}",
+                    between.0.len(),
+                    milliseconds(between.percentile(99)),
                     cost.cores_at_work
                 ));
                 if name != API_SERVER {

@@ -22,9 +22,17 @@ pub struct Sleep {
     pub peak: Mebibytes,
 }
 
-/// No other controller runs.
+/// The medians of three rounds, as the API server's own pace varies much. No other controller runs.
 pub async fn measure(options: &Options, cluster: &Cluster, fleet: Fleet) -> Result<Sleep> {
     eprintln!("  putting all Deployments to sleep");
+    let round = async || round(options, cluster, fleet).await;
+    let rounds = [round().await?, round().await?, round().await?];
+    let median = |of: fn(&Sleep) -> Duration| *rounds.each_ref().map(of).select_nth_unstable(1).1;
+    let peak = rounds.iter().map(|it| it.peak).fold(0.0, f64::max);
+    Ok(Sleep { direct: median(|it| it.direct), downscaler: median(|it| it.downscaler), peak })
+}
+
+async fn round(options: &Options, cluster: &Cluster, fleet: Fleet) -> Result<Sleep> {
     let paths: Vec<_> = fleet.apps().map(|app| path(&app.deployment())).collect();
     let patch_all = async |patch: Value| for_all(&paths, async |path| cluster.patch(path, &patch).await).await;
     let wake = async || {

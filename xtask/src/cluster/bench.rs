@@ -27,7 +27,12 @@ impl BenchCluster {
 
     pub fn run(self) -> Result<()> {
         let cluster = Cluster { backend: Backend::Api, dir: Self::folder().join("cluster") };
-        let launcher = |program: &str| cluster.command(program);
+        let launcher = |program: &str| {
+            let mut command = cluster.command(program);
+            // The benchmark tells which of its timings fell into a garbage collection.
+            command.env("GODEBUG", "gctrace=1");
+            command
+        };
         match self {
             Self::Start => {
                 create_folder(&cluster.dir.join("bin"))?;
