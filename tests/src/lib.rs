@@ -74,3 +74,7 @@ macro_rules! start {
         test
     }};
 }
+
+/// Those of `deploy`, by name.
+pub const CONTROLLERS: [&str; 5] =
+    ["downscaler", "nodepool-autoscaler", "pdb-operator", "resource-canary", "vpa-updater-gate"];

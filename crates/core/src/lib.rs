@@ -17,6 +17,8 @@ pub mod quantity;
 pub mod selector;
 pub mod zone;
 
+mod clock;
+
 /// The time library whose types appear in this crate's API.
 pub use jiff;
 /// The JSON library whose types appear in this crate's API.

@@ -3,17 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use trimtab_core::downscaler::{Cluster, Config, Manifest, Target, Workload, WorkloadKind};
-use trimtab_core::object::{Key, Kind, Meta, TextMap};
-use trimtab_runtime::api::DecodeError;
+use trimtab_core::object::{Key, Kind, TextMap};
+use trimtab_runtime::api::{Bare, DecodeError};
 use trimtab_runtime::cache::{Change, Pools, State};
 use trimtab_runtime::{App, Cache, Query, Versioned};
-
-/// Any object, with only its metadata decoded.
-#[derive(serde::Deserialize)]
-pub struct Bare {
-    #[serde(default)]
-    pub metadata: Meta,
-}
 
 pub struct Caches {
     pub config: Config,
@@ -123,6 +116,10 @@ impl Cluster for Caches {
 
     fn workload(&self, id: &Target) -> Option<Arc<Workload>> {
         Some(self.lookup(id)?.ok()?.object)
+    }
+
+    fn may_hide(&self, id: &Target) -> bool {
+        self.lookup(id).is_some() || self.workloads.get(id.kind).is_some_and(|cache| cache.state() < State::Missing)
     }
 
     fn autoscalers(&self, target: &Target) -> Vec<Arc<Workload>> {

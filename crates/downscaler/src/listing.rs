@@ -1,9 +1,9 @@
 //! One reading of the cluster or of files, for the commands that make a single pass.
 
-use crate::caches::Bare;
 use std::collections::BTreeMap;
 use trimtab_core::downscaler::{Config, Inventory, Workload, WorkloadKind};
 use trimtab_core::object::{Kind, Text, TextMap};
+use trimtab_runtime::api::Bare;
 use trimtab_runtime::explain::{Object, read_cluster};
 use trimtab_runtime::{Api, Query, Versioned};
 
@@ -13,6 +13,8 @@ pub struct Listing {
     pub workloads: Vec<Versioned<Workload>>,
     /// Lists that failed and objects that could not be read. Each has been logged.
     pub failures: usize,
+    /// The kinds of which some objects may be missing.
+    pub incomplete: Vec<Kind>,
 }
 
 impl Listing {
@@ -20,11 +22,15 @@ impl Listing {
     pub async fn of_cluster(api: &Api, config: &Config, queries: impl IntoIterator<Item = Query>) -> Self {
         let mut listing = Self::default();
         for query in queries {
+            let (kind, failures) = (query.kind.clone(), listing.failures);
             let mut add = |object: Object| {
                 listing.add(config, &object).unwrap_or_else(|error| listing.fail(&error));
                 Ok(())
             };
-            read_cluster(api, &[query], &mut add).await.unwrap_or_else(|error| listing.fail(&error));
+            let forbidden = read_cluster(api, &[query], &mut add).await.inspect_err(|error| listing.fail(error));
+            if listing.failures > failures || forbidden.is_ok_and(|kinds| !kinds.is_empty()) {
+                listing.incomplete.push(kind);
+            }
         }
         listing
     }
@@ -46,6 +52,7 @@ impl Listing {
 
     pub fn inventory(&self) -> Inventory {
         Inventory::new(self.namespaces.clone(), self.workloads.iter().map(|workload| Workload::clone(workload)))
+            .incomplete_for(self.incomplete.clone())
     }
 
     pub fn fail(&mut self, error: &anyhow::Error) {

@@ -1,6 +1,6 @@
 //! Deciding on one workload, writing the change, and saying what was done.
 
-use crate::caches::{Bare, Caches};
+use crate::caches::Caches;
 use crate::metrics::{Failure, Report};
 use crate::write::{Writer, Written};
 use jiff::Timestamp;
@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use trimtab_core::downscaler::{Action, Change, Cluster, Config, Decision, Fight, Snapshot, Target, Workload, rival};
+use trimtab_runtime::api::Bare;
 use trimtab_runtime::api::DecodeError;
 use trimtab_runtime::queue::Reconciled;
 use trimtab_runtime::{ApiError, Event, Events, Versioned, lock};

@@ -53,21 +53,19 @@ pub async fn start(
     };
     let webhook = Webhook::start(app, addr, PATH, certificates(&cli.webhook), handler).await?;
 
-    // Deployments are the one kind that every configuration of the webhook covers, outside these two namespaces.
-    let (started, skipped) = (Timestamp::now(), ["kube-system".to_owned(), app.api.own_namespace().to_owned()]);
+    // Deployments are the one kind that every configuration of the webhook covers.
+    let started = Timestamp::now();
     Ok(move |workload: &Workload| {
         let is_new = workload.meta.creation_timestamp > Some(started);
-        let is_covered =
-            workload.kind.kind == Kind::DEPLOYMENT && !skipped.iter().any(|name| **name == *workload.meta.namespace);
-        if let Some(webhook) = webhook.as_ref().filter(|_| is_new && is_covered) {
-            webhook.expect_call();
+        if let Some(webhook) = webhook.as_ref().filter(|_| is_new && workload.kind.kind == Kind::DEPLOYMENT) {
+            webhook.expect_call(&workload.meta.namespace);
         }
     })
 }
 
 /// The object as it was sent and as it should be stored, if the two differ.
 fn judge(caches: &Caches, request: &Request) -> Result<Option<(Value, Value)>, String> {
-    let kind = WorkloadKind::find(&format!("{}/{}", request.kind.group, request.kind.version), &request.kind.kind);
+    let kind = WorkloadKind::find(&request.kind.api_version(), &request.kind.kind);
     let Some(kind) = kind.filter(|_| request.sub_resource.is_empty() && caches.knows(&request.namespace)) else {
         return Ok(None);
     };

@@ -6,7 +6,7 @@ use trimtab_core::disruption::Budget;
 use trimtab_core::nodepool::{Claim, Machine, Needs, Node, NodePool, Objects, Pod, Samples, Volume, keys};
 use trimtab_core::object::{Key, Kind, Meta};
 use trimtab_runtime::cache::{Change, Pool, Pools};
-use trimtab_runtime::{App, Cache, Query, Queue};
+use trimtab_runtime::{ApiError, App, Cache, Query, Queue};
 
 #[derive(Clone)]
 pub struct Caches {
@@ -68,16 +68,16 @@ impl Caches {
         caches
     }
 
-    pub fn objects(&self, samples: Arc<Samples>) -> Objects {
+    pub fn objects(&self, samples: Arc<Samples>) -> Result<Objects, ApiError> {
         let mut objects = Objects::default();
-        objects.pools = self.pools.objects();
-        objects.nodes = self.nodes.objects();
-        objects.pods = self.pods.objects();
-        objects.claims = self.claims.objects();
-        objects.budgets = self.budgets.objects();
-        objects.volumes = self.volumes.objects();
+        objects.pools = self.pools.objects()?;
+        objects.nodes = self.nodes.objects()?;
+        objects.pods = self.pods.objects()?;
+        objects.claims = self.claims.objects()?;
+        objects.budgets = self.budgets.objects()?;
+        objects.volumes = self.volumes.objects()?;
         objects.samples = samples;
-        objects
+        Ok(objects)
     }
 }
 

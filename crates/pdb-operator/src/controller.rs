@@ -7,7 +7,6 @@ use crate::report::Reporter;
 use crate::watch::Cluster;
 use crate::{guard, metrics};
 use jiff::Timestamp;
-use serde_json::json;
 use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
@@ -102,9 +101,7 @@ impl Controller {
         version: &str,
         finalizer: &str,
     ) -> Result<(), ApiError> {
-        let others: Vec<_> = object.finalizers.iter().filter(|other| &***other != finalizer).collect();
-        let patch = Patch::merge(json!({"metadata": {"finalizers": others}})).if_version(version);
-        self.api.patch(kind, &object.key(), patch).await?;
+        self.api.patch(kind, &object.key(), Patch::finalizer(object, finalizer, false).if_version(version)).await?;
         tracing::info!(%kind, object = %object.key(), finalizer, "removed a finalizer");
         Ok(())
     }

@@ -16,7 +16,7 @@ pub struct Crd {
 
 /// The key of the definition of `kind`.
 pub fn key(kind: &Kind) -> Key {
-    Key::cluster_wide(format!("{}.{}", kind.plural, kind.group()))
+    Key::cluster_wide(kind.crd_name())
 }
 
 impl From<Stored> for Crd {

@@ -41,7 +41,7 @@ pub async fn start(app: &mut App, cli: &Cli, cluster: &Arc<Cluster>, decisions: 
     let slim = move |pod| Member::of(&pod, &mut texts);
     app.watch(&members, slim, move |change: &Change<Member>| {
         if change.old.as_ref().zip(change.new.as_ref()).is_some_and(|(old, new)| new.evicted && !old.evicted) {
-            webhook.expect_call();
+            webhook.expect_call(&change.key.namespace);
         }
     });
     Ok(())

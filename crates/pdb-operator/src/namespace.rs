@@ -6,8 +6,9 @@ use crate::watch::View;
 use futures::future::join_all;
 use jiff::Timestamp;
 use std::time::Duration;
-use trimtab_core::object::{Key, Kind, Meta};
+use trimtab_core::object::{Key, Kind};
 use trimtab_core::pdb::{Decision, Pdb, Reason, Write, keys};
+use trimtab_runtime::api::Bare;
 use trimtab_runtime::queue::Reconciled;
 use trimtab_runtime::{ApiError, Event, Patch};
 
@@ -21,9 +22,9 @@ impl Controller {
         let (view, now) = (self.cluster.view(namespace), Timestamp::now());
         let decisions = view.plan(&self.cluster.settings, now);
         let forget_at = self.reporter.observe(namespace, &decisions, now);
-        self.report_unreadable(namespace);
+        self.report_unreadable(namespace).await;
 
-        // A policy that cannot be read may select anything.
+        // A policy that cannot be read may select anything, so no PDB goes for want of a policy.
         let unsure = !self.cluster.policies.unreadable(None).is_empty();
         let sure = decisions.iter().filter(|decision| !(unsure && decision.reason == Reason::NotSelected));
         let steps = sure.flat_map(|decision| decision.writes(now).into_iter().map(move |write| (decision, write)));
@@ -92,8 +93,7 @@ impl Controller {
     async fn release_workloads<'a>(&'a self, view: &View, progress: &mut Progress<'a>) {
         for (kind, workload) in &view.workloads {
             let (meta, version) = (&workload.metadata, &workload.version);
-            if meta.finalizers.iter().any(|finalizer| &**finalizer == keys::WORKLOAD_FINALIZER) && !progress.must_stop()
-            {
+            if meta.has_finalizer(keys::WORKLOAD_FINALIZER) && !progress.must_stop() {
                 let result = self.remove_finalizer(&kind.kind(), meta, version, keys::WORKLOAD_FINALIZER).await;
                 progress.record(self.cluster.workloads_of(*kind), meta.key(), Some(version.clone()), result);
             }
@@ -101,13 +101,14 @@ impl Controller {
     }
 
     /// Such a workload is left out of the plan, so its PDB counts as a user's and stays as it is.
-    fn report_unreadable(&self, namespace: &str) {
+    async fn report_unreadable(&self, namespace: &str) {
         for (kind, cache) in &self.cluster.workloads {
             for (key, error) in cache.unreadable(namespace) {
-                let mut meta = Meta::default();
-                (meta.namespace, meta.name) = (key.namespace, key.name);
+                // `kubectl describe` finds Events by uid, which the cache does not have for such an object.
+                let Ok(Some(object)) = self.api.get::<Bare>(&kind.kind(), &key).await else { continue };
                 let message = format!("its PDB is left as it is until this field is mended: {error}");
-                let event = Event::warning(&kind.kind(), &meta, Reason::InvalidConfiguration.as_str(), message);
+                let event =
+                    Event::warning(&kind.kind(), &object.metadata, Reason::InvalidConfiguration.as_str(), message);
                 self.events.publish(event.once_per(Duration::from_hours(1)));
             }
         }

@@ -32,7 +32,7 @@ impl Controller {
             let meta = &policy.metadata;
             let mut status = tally.status(policy, now);
             status.workload_count = status.workload_count.filter(|_| crd.keeps_workload_count);
-            let held = meta.finalizers.iter().any(|finalizer| &**finalizer == keys::POLICY_FINALIZER);
+            let held = meta.has_finalizer(keys::POLICY_FINALIZER);
             if !held && (meta.is_terminating() || status == policy.status) || progress.must_stop() {
                 continue;
             }

@@ -16,7 +16,6 @@ use std::sync::Arc;
 use trimtab_core::canary::{self, Canary, Decision, Feedback, Reason, Write};
 use trimtab_core::object::{Key, Text, TextMap};
 use trimtab_runtime::queue::Reconciled;
-use trimtab_runtime::webhook::Webhook;
 use trimtab_runtime::{Api, ApiError, App, Events, Queue, Settings, Workers};
 
 /// The wait for a cache that is behind. Its watch usually ends the wait sooner.
@@ -33,10 +32,7 @@ pub async fn run(cli: &Cli) -> anyhow::Result<()> {
     let counters = Counters::new(&app.metrics);
     let hook = webhook::start(&mut app, cli, &cluster, &counters).await?;
     metrics::publish_gauges(&app.metrics, &cluster, hook.clone());
-    let skipped = ["kube-system", app.api.own_namespace()].map(Text::from);
-    cluster.watch(&mut app, &queue, move |workload| {
-        hook.iter().filter(|_| !skipped.contains(&workload.namespace)).for_each(Webhook::expect_call);
-    });
+    cluster.watch(&mut app, &queue, move |workload| hook.iter().for_each(|hook| hook.expect_call(&workload.namespace)));
 
     let controller = Controller {
         api: app.api.clone(),

@@ -1,11 +1,13 @@
 //! The caches, and which canaries a change wakes.
 
 use crate::view::{ReplicaSet, View, WORKLOAD_KINDS};
+use serde_json::{Value, json};
 use std::sync::Arc;
 use trimtab_core::canary::keys::HOLD;
 use trimtab_core::canary::{Canary, Node, Vpa, Workload, WorkloadKind};
 use trimtab_core::object::{Key, Kind, Meta, Text, TextMap};
 use trimtab_core::pod::Pod;
+use trimtab_runtime::api::{DecodeError, Raw, decode_value};
 use trimtab_runtime::cache::{Change, PackedPod, Packer, Pools, State};
 use trimtab_runtime::{App, Cache, Query, Queue};
 
@@ -97,7 +99,7 @@ impl Cluster {
             slim,
             self.waking(queue, |cluster, change| cluster.owners_of(change, |pod: &PackedPod| &pod.common().metadata)),
         );
-        let slim = |mut vpa: Vpa| {
+        let slim = |WatchedVpa(mut vpa)| {
             strip(&mut vpa.metadata);
             Some(vpa)
         };
@@ -215,6 +217,25 @@ impl Cluster {
         let target = Key::new(canary.metadata.namespace.clone(), canary.target_name());
         let mut targets = self.workloads.iter().filter_map(|(_, cache)| cache.get(&target));
         canary.target_name() == name || targets.any(|target| target.borrows_from() == Some(name))
+    }
+}
+
+/// A VPA whose recommendation cannot be read has none, and still counts as a rival.
+#[derive(serde::Deserialize)]
+#[serde(try_from = "Raw")]
+struct WatchedVpa(Vpa);
+
+impl TryFrom<Raw> for WatchedVpa {
+    type Error = DecodeError;
+
+    fn try_from(raw: Raw) -> Result<Self, DecodeError> {
+        let without_status = |error| {
+            tracing::warn!(object = %raw.key(), %error, "cannot read a VPA's recommendation");
+            let mut vpa: Value = raw.decode()?;
+            vpa["status"] = json!({});
+            decode_value(&vpa)
+        };
+        raw.decode().or_else(without_status).map(Self)
     }
 }
 

@@ -44,7 +44,7 @@ pub async fn start(
 }
 
 fn answer(cluster: &Cluster, request: &Request) -> serde_json::Result<Response> {
-    let kind = WorkloadKind::of(&format!("{}/{}", request.kind.group, request.kind.version), &request.kind.kind);
+    let kind = WorkloadKind::of(&request.kind.api_version(), &request.kind.kind);
     let is_update = request.operation == Operation::Update && request.sub_resource.is_empty();
     let has_canaries = !cluster.canaries.keys(&*request.namespace).is_empty();
     let Some(kind) = kind.filter(|_| is_update && has_canaries && cluster.is_known()) else {

@@ -71,13 +71,11 @@ impl<'a> Writer<'a> {
             self.announce(decision);
         }
         let mut version = canary.version.clone();
-        let others = || canary.metadata.finalizers.iter().map(|it| &**it).filter(|it| *it != FINALIZER);
-        let finalizers = |all: Vec<&str>| Patch::merge(json!({"metadata": {"finalizers": all}}));
+        let finalizer = |is_wanted| Patch::finalizer(&canary.metadata, FINALIZER, is_wanted);
         for group in decision.writes.chunk_by(|a, b| matches!((a, b), (Write::Resize(_), Write::Resize(_)))) {
             match &group[0] {
                 Write::AddFinalizer => {
-                    let patch = finalizers(others().chain([FINALIZER]).collect());
-                    self.patch_canary(patch, &mut version).await.context("cannot add the finalizer")?;
+                    self.patch_canary(finalizer(true), &mut version).await.context("cannot add the finalizer")?;
                 }
                 Write::Status(status) => {
                     let patch = Patch::merge(json!({"status": replacing(&json!(canary.status), json!(status))}));
@@ -92,8 +90,7 @@ impl<'a> Writer<'a> {
                 }
                 Write::Release(workload) => self.release(workload).await?,
                 Write::RemoveFinalizer => {
-                    let patch = finalizers(others().collect());
-                    self.patch_canary(patch, &mut version).await.context("cannot remove the finalizer")?;
+                    self.patch_canary(finalizer(false), &mut version).await.context("cannot remove the finalizer")?;
                 }
             }
         }

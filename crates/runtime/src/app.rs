@@ -96,6 +96,8 @@ pub struct App {
     tasks: JoinSet<anyhow::Error>,
     /// One for each cache; resolves once nothing needs to wait for it.
     syncs: Vec<BoxFuture<'static, ()>>,
+    /// One for each cache; true while it has lost its sync.
+    lapses: Vec<Box<dyn Fn() -> bool + Send + Sync>>,
     elector: Option<Elector>,
     started: Arc<AtomicBool>,
     leading: Arc<AtomicBool>,
@@ -123,6 +125,7 @@ impl App {
             health: Health::default(),
             tasks: JoinSet::new(),
             syncs: Vec::new(),
+            lapses: Vec::new(),
             started: Arc::default(),
             leading: Arc::default(),
             stop: stop_signal()?.shared(),
@@ -162,7 +165,7 @@ impl App {
         });
     }
 
-    /// Keeps `cache` up to date, and holds readiness and reconciling back until it has synced.
+    /// Keeps `cache` up to date, and holds readiness and reconciling back whenever it is not synced.
     ///
     /// Each object is decoded as `W` and passed to `slim`, which drops what no rule reads, shares what repeats
     /// (see [`cache::Pools`]), or leaves the object out. `Some` keeps it as it is.
@@ -173,7 +176,8 @@ impl App {
         on_change: impl Fn(&Change<T>) + Send + Sync + 'static,
     ) {
         self.spawn("a watch", cache::watch(self.api.clone(), cache.clone(), slim, on_change).map(Ok));
-        let (probed, awaited) = (cache.clone(), cache.clone());
+        let [probed, lapsed, awaited] = [cache; 3].map(Cache::clone);
+        self.lapses.push(Box::new(move || lapsed.awaited().is_some()));
         self.health.ready.add(move || probed.awaited().map(|query| format!("waiting for {query}")));
         self.syncs.push(Box::pin(async move {
             awaited.state_changes().wait_for(|()| awaited.awaited().is_none()).await.ok();
@@ -181,7 +185,7 @@ impl App {
     }
 
     /// Resolves once every cache watched so far has synced; `false` if the process was told to stop first.
-    pub async fn synced(&mut self) -> anyhow::Result<bool> {
+    async fn synced(&mut self) -> anyhow::Result<bool> {
         let syncs = futures::future::join_all(std::mem::take(&mut self.syncs));
         Ok(self.until_stopped(syncs).await?.is_some())
     }
@@ -217,11 +221,12 @@ impl App {
                     None => std::future::pending().await,
                 }
             };
+            let is_paused = || self.lapses.iter().any(|has_lapsed| has_lapsed());
             tokio::select! {
                 biased;
                 error = lost => return Err(error),
                 error = first_failure(&mut self.tasks) => return Err(error),
-                () = queue.work(workers, &self.metrics, reconcile, self.stop.clone()) => {}
+                () = queue.work(workers, &self.metrics, reconcile, is_paused, self.stop.clone()) => {}
                 // A request may still be on its way, so the Lease is left to expire.
                 () = self.stop.clone().then(|()| sleep(DRAIN_TIME)) => bail!("work in progress did not end in time"),
             }

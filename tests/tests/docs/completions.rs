@@ -1,7 +1,7 @@
 //! Each binary's completions, in a real bash.
 
 use std::process::Command;
-use trimtab_e2e::binary;
+use trimtab_e2e::{CONTROLLERS, binary, repository};
 
 /// What bash offers when Tab is pressed after `line`.
 const TAB: &str = r#"
@@ -14,8 +14,16 @@ const TAB: &str = r#"
 "#;
 
 #[test]
+fn the_suites_know_every_controller_that_can_be_deployed() {
+    let folders = repository().join("deploy").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let mut deployed: Vec<_> = folders.filter(|folder| folder.join("kustomization.yaml").exists()).collect();
+    deployed.sort();
+    assert_eq!(deployed, CONTROLLERS.map(|name| repository().join("deploy").join(name)));
+}
+
+#[test]
 fn subcommands_flags_and_values_are_completed() {
-    for name in ["downscaler", "nodepool-autoscaler", "pdb-operator", "resource-canary", "vpa-updater-gate"] {
+    for name in CONTROLLERS {
         for (typed, offered) in [
             ("expl", "explain"),
             ("--kubec", "--kubeconfig"),

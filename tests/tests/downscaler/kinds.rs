@@ -117,6 +117,32 @@ fn a_crd_installed_later_is_picked_up() {
 }
 
 #[test]
+fn an_autoscaler_stays_awake_while_the_exclusion_of_its_target_cannot_be_read() {
+    let t = start!();
+    t.use_crd(Crd::ScaledObject);
+    t.apply(podless("web", 2).annotation("downscaler/exclude", "true"));
+    t.apply("{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: web}, spec: {scaleTargetRef: {name: web}}}");
+    schedule_namespace(&t, "always");
+    let without_deployments = |object: &mut Value| {
+        for rule in object.get_mut("rules").and_then(Value::as_array_mut).into_iter().flatten() {
+            rule["resources"]
+                .as_array_mut()
+                .unwrap()
+                .iter_mut()
+                .filter(|it| *it == "deployments")
+                .for_each(|it| *it = json!("other"));
+        }
+    };
+    let install = downscaler(&t).component("all-kinds").arg("--include-resources=scaledobjects");
+    let _downscaler = install.edit(without_deployments).private();
+
+    let events = eventually("it is decided", || t.events("scaledobject/web"), |events| !events.is_empty());
+
+    assert_eq!(t.get("scaledobject/web")["metadata"]["annotations"][ORIGINAL], Value::Null);
+    assert!(events[0].message.contains("the exclusions cannot be read"), "{events:?}");
+}
+
+#[test]
 fn keda_is_paused_in_place_of_its_target() {
     let t = start!();
     t.use_crd(Crd::ScaledObject);

@@ -3,10 +3,7 @@
 mod alerts;
 mod dashboard;
 
-use trimtab_e2e::{Test, Value};
-
-const CONTROLLERS: [&str; 5] =
-    ["downscaler", "nodepool-autoscaler", "pdb-operator", "resource-canary", "vpa-updater-gate"];
+use trimtab_e2e::{CONTROLLERS, Test, Value};
 
 /// The `spec` of the object of this kind that a controller's component adds.
 fn shipped(t: &Test, controller: &str, kind: &str) -> Value {

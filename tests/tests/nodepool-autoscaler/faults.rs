@@ -1,6 +1,7 @@
-//! Missing metrics, a provider that refuses, a VM that never joins, a bad schedule, and a dry run.
+//! Missing metrics, a provider that refuses, a VM that never joins, a bad schedule, a lost right, and a dry run.
 
 use trimtab_e2e::fixtures::pool::{JOIN_SECRET, OWNER, Pool, TOKEN, install, shipped};
+use trimtab_e2e::proxy::{Flow, Proxy};
 use trimtab_e2e::{Value, condition, eventually, json, start};
 
 #[test]
@@ -102,5 +103,39 @@ fn a_dry_run_reports_and_touches_nothing() {
     assert!(t.wait_event(&pool.object, "ScaleUp").message.starts_with("Dry run"));
     pool.assert_calls_stay(&[]);
     assert_eq!(t.get(&pool.object)["metadata"]["finalizers"], Value::Null);
+    pool.delete();
+}
+
+#[test]
+fn nodes_that_may_no_longer_be_read_are_not_taken_for_gone() {
+    let t = start!(kubelets);
+    let Some(pool) = Pool::new(&t) else { return };
+    let proxy = Proxy::start(|_, forward| forward());
+    let controller = install(&t, &pool.name).behind(&proxy).private();
+    let mut manifest = pool.manifest(&controller, "phantom", json!({"maxNodes": 1}));
+    manifest["metadata"]["labels"][OWNER] = json!(pool.name);
+    manifest["spec"]["infrastructure"]["provider"]["http"]["url"] = json!(format!("http://{}", pool.cloud.outside));
+    t.apply(manifest);
+    pool.wait_for_machines(&["Running"]);
+    pool.edit(json!({"scaling": {"joinTimeout": "1s"}}));
+
+    let role = format!("clusterrole/{}", controller.namespace().name());
+    let rules = t.get(&role)["rules"].take();
+    let others: Vec<_> =
+        rules.as_array().unwrap().iter().filter(|rule| rule["resources"] != json!(["nodes"])).collect();
+    t.patch(&role, json!({"rules": others}));
+    let drop_watch = || {
+        proxy
+            .watches()
+            .iter()
+            .filter(|watch| watch.call.resource == "nodes")
+            .for_each(|watch| watch.set(Flow::Dropped));
+        controller.logs()
+    };
+    eventually("the cache of nodes is given up", drop_watch, |logs| logs.contains("RBAC forbids"));
+    pool.assert_calls_stay(&["launch"]);
+    assert_eq!(pool.status()["machines"][0]["state"], "Running");
+
+    t.patch(&role, json!({"rules": rules}));
     pool.delete();
 }

@@ -1,5 +1,6 @@
 //! Targets that take more than a plain resize.
 
+use trimtab_e2e::fixtures::vpa::{autoscale, recommend};
 use trimtab_e2e::{Crd, Workload, condition, eventually, json, name_of, start};
 
 use trimtab_e2e::fixtures::canary::{
@@ -87,4 +88,18 @@ fn what_the_api_server_would_refuse_never_starts_and_a_stray_hold_is_released() 
     let message = condition(&t.get("rcan/web"), "Ready")["message"].to_string();
     assert!(message.contains("minimum memory usage per Container is 16Mi"), "{message}");
     assert_eq!(t.pods("app=web")[0]["metadata"]["generation"], 1);
+}
+
+#[test]
+fn an_active_vpa_blocks_a_run_even_if_its_recommendation_cannot_be_read() {
+    let t = start!(kubelets);
+    let _stage = Stage::new(&t);
+    t.use_crd(Crd::VerticalPodAutoscaler);
+    t.apply(deployment("web", 1));
+    autoscale(&t, "web", &json!({"updateMode": "Recreate"}));
+    recommend(&t, "web", "-20m", "24Mi");
+
+    t.apply(canary("web", &candidate(), &json!({})));
+
+    wait_for(&t, "web", "Blocked", "ActiveVPA");
 }

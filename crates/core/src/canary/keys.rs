@@ -4,3 +4,9 @@
 pub const FINALIZER: &str = "trimtab.dev/resource-canary";
 /// On a canary's target during a run: the canary's name. The VPA updater leaves such a workload alone.
 pub const HOLD: &str = "trimtab.dev/resource-canary";
+/// On a canary: each new value takes the VPA's present recommendation as the candidate.
+pub const CAPTURE: &str = "trimtab.dev/capture";
+/// On a canary: each new value forgets that the candidate has failed.
+pub const RETRY: &str = "trimtab.dev/retry";
+/// On a canary: each new value fails the run in progress.
+pub const ABORT: &str = "trimtab.dev/abort";

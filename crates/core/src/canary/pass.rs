@@ -1,10 +1,12 @@
 //! One pass of the state machine: what it reads, what it gathers, and how that becomes a decision.
 
 use super::api::{Duration, Fault, Spec, Tokens};
+use super::keys;
 use super::keys::{FINALIZER, HOLD};
 use super::snapshot::{NoTarget, Target};
 use super::{Action, Canary, Decision, Details, Feedback, Notice, Outcome, Phase, Query, Reason};
 use super::{Resize, ResourceMap, Snapshot, Status, Write, doubt, idle, pods, progress, result, run};
+use crate::clock::Clock;
 use crate::condition::{self, Condition};
 use crate::pod::Pod;
 use jiff::{SignedDuration, Timestamp};
@@ -62,7 +64,7 @@ pub fn decide(
         resizes: Vec::new(),
         notices: Vec::new(),
         outcome: None,
-        recheck_at: None,
+        clock: Clock::new(now),
     };
     if let (Ok(target), None) = (&target, &canary.fault) {
         pass.details.step_pods = Some(progress::pods_by_step(&canary.spec, target));
@@ -117,9 +119,9 @@ pub(super) enum Command {
 impl Command {
     pub fn annotation(self) -> &'static str {
         match self {
-            Self::Capture => "trimtab.dev/capture",
-            Self::Retry => "trimtab.dev/retry",
-            Self::Abort => "trimtab.dev/abort",
+            Self::Capture => keys::CAPTURE,
+            Self::Retry => keys::RETRY,
+            Self::Abort => keys::ABORT,
         }
     }
 }
@@ -141,16 +143,13 @@ pub(super) struct Pass<'a> {
     pub resizes: Vec<Resize>,
     notices: Vec<Notice>,
     pub outcome: Option<Outcome>,
-    recheck_at: Option<Timestamp>,
+    clock: Clock,
 }
 
 impl<'a> Pass<'a> {
-    /// Whether `deadline` has come. If not, another pass is due then: no rule looks at the time in any other way.
+    /// Whether `deadline` has come. If not, another pass is due then.
     pub fn reached(&mut self, deadline: Timestamp) -> bool {
-        if self.now < deadline {
-            self.recheck_at = Some(self.recheck_at.map_or(deadline, |earlier| earlier.min(deadline)));
-        }
-        self.now >= deadline
+        !self.clock.is_before(deadline)
     }
 
     pub fn elapsed(&mut self, duration: Duration, since: Timestamp) -> bool {
@@ -262,7 +261,8 @@ impl<'a> Pass<'a> {
         }
         self.report(phase, reason, &message);
         let (doubted, writes) = (doubt::doubted(&self.canary.status, &self.status), self.writes());
-        let Self { details, trial, query, notices, outcome, recheck_at, .. } = self;
+        let Self { details, trial, query, notices, outcome, clock, .. } = self;
+        let recheck_at = clock.recheck_at();
         let details = Details { phase, ..details };
         Decision { action, reason, message, details, trial, query, doubted, writes, notices, outcome, recheck_at }
     }
@@ -284,7 +284,7 @@ impl<'a> Pass<'a> {
         if matches!(fault, Some(Fault::Status(_))) {
             return Vec::new();
         }
-        let has_finalizer = metadata.finalizers.iter().any(|finalizer| &**finalizer == FINALIZER);
+        let has_finalizer = metadata.has_finalizer(FINALIZER);
         let is_leaving = metadata.is_terminating() && before.run().is_none();
         let status = (self.status != *before && !is_leaving).then(|| Write::Status(Box::new(self.status.clone())));
         let resizes = std::mem::take(&mut self.resizes).into_iter().map(Write::Resize);

@@ -56,7 +56,7 @@ pub fn is_restored(pod: &Pod, original: &ResourceMap) -> bool {
 }
 
 fn is_settled_at(pod: &Pod, values: &ResourceMap) -> bool {
-    matches(pod, values) && resize_condition(pod).is_none() && is_current(pod, pod.status.observed_generation)
+    matches(pod, values) && resize_condition(pod).is_none() && pod.is_current(pod.status.observed_generation)
 }
 
 /// Whether the kubelet reports `value`. CPU goes through the kernel's units, and may come back rounded up.
@@ -85,18 +85,13 @@ pub fn is_held_back(pod: &Pod) -> bool {
 
 /// The condition, if it is true for this reason and was judged on the present spec.
 pub fn reports<'a>(pod: &'a Pod, r#type: ConditionType, reason: &str) -> Option<&'a PodCondition> {
-    let condition = pod.status.holding(r#type)?;
-    (condition.reason.as_deref() == Some(reason) && is_current(pod, condition.observed_generation)).then_some(condition)
+    pod.condition(r#type).filter(|condition| condition.reason.as_deref() == Some(reason))
 }
 
 /// What the kubelet says about an unfinished resize, ready to append to a message.
 pub fn kubelet_remark(pod: &Pod) -> String {
     let words = resize_condition(pod).and_then(|condition| condition.message.as_ref().or(condition.reason.as_ref()));
     words.map(|words| format!("; the kubelet says: {words}")).unwrap_or_default()
-}
-
-fn is_current(pod: &Pod, observed_generation: Option<i64>) -> bool {
-    observed_generation.is_none_or(|observed| observed >= pod.metadata.generation)
 }
 
 /// Since when the pod has been Ready, if it is.

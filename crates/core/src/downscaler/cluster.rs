@@ -1,7 +1,7 @@
 //! The objects around a workload that its decision reads.
 
 use super::workload::{Target, Workload};
-use crate::object::{Text, TextMap};
+use crate::object::{Kind, Text, TextMap};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -11,6 +11,10 @@ pub trait Cluster {
     fn namespace(&self, name: &str) -> TextMap;
     /// One workload, if it is known.
     fn workload(&self, id: &Target) -> Option<Arc<Workload>>;
+    /// Whether a workload that is not known could exist all the same, as when its kind may not be listed.
+    fn may_hide(&self, _id: &Target) -> bool {
+        false
+    }
     /// The HPAs and ScaledObjects that scale `target`.
     fn autoscalers(&self, target: &Target) -> Vec<Arc<Workload>>;
 }
@@ -21,6 +25,7 @@ pub struct Inventory {
     namespaces: BTreeMap<Text, TextMap>,
     workloads: BTreeMap<Target, Arc<Workload>>,
     autoscalers: BTreeMap<Target, Vec<Arc<Workload>>>,
+    incomplete: Vec<Kind>,
 }
 
 impl Inventory {
@@ -37,7 +42,13 @@ impl Inventory {
                 autoscalers.entry(target.clone()).or_default().push(workload.clone());
             }
         }
-        Self { namespaces: namespaces.into_iter().collect(), workloads, autoscalers }
+        Self { namespaces: namespaces.into_iter().collect(), workloads, autoscalers, incomplete: Vec::new() }
+    }
+
+    /// Says that objects of these kinds may be missing from it.
+    #[must_use]
+    pub fn incomplete_for(self, kinds: impl IntoIterator<Item = Kind>) -> Self {
+        Self { incomplete: kinds.into_iter().collect(), ..self }
     }
 
     /// All its workloads.
@@ -53,6 +64,10 @@ impl Cluster for Inventory {
 
     fn workload(&self, id: &Target) -> Option<Arc<Workload>> {
         self.workloads.get(id).cloned()
+    }
+
+    fn may_hide(&self, id: &Target) -> bool {
+        self.incomplete.contains(&id.kind.kind)
     }
 
     fn autoscalers(&self, target: &Target) -> Vec<Arc<Workload>> {

@@ -81,6 +81,8 @@ pub enum Reason {
     InvalidState,
     /// It is a Job that follows its CronJob, down or up.
     Parent,
+    /// It is an autoscaler, and what it scales cannot be read and so could be excluded.
+    TargetUnreadable,
 }
 
 /// The outcome for one workload.

@@ -29,7 +29,6 @@ mod decision;
 mod fight;
 mod kind;
 mod manifest;
-mod probe;
 mod scope;
 mod setting;
 mod snapshot;

@@ -2,10 +2,10 @@
 
 use super::config::ExclusionMode;
 use super::decision::Reason;
-use super::probe::Probe;
 use super::setting::{Setting, Value};
 use super::state;
 use super::timespan::{SpanDefaults, Timespans};
+use crate::clock::Clock;
 use crate::object::TextMap;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -37,6 +37,12 @@ impl Problem {
         let message = format!("{source} is {}: {why}. A valid example: {example:?}", quoted(text));
         Self { reason: Reason::InvalidAnnotation, message }
     }
+
+    pub fn unreadable(target: &super::Target) -> Self {
+        let plural = &target.kind.kind.plural;
+        let message = format!("the exclusions cannot be read; check that the downscaler may list and watch {plural}");
+        Self { reason: Reason::TargetUnreadable, message }
+    }
 }
 
 /// One value as a scope sets it.
@@ -50,10 +56,10 @@ pub(super) struct Entry {
 
 impl Entry {
     /// Whether the timespans match, or the deadline is still to come.
-    pub fn holds(&self, probe: &mut Probe) -> bool {
+    pub fn holds(&self, clock: &Clock) -> bool {
         match &self.value {
-            Value::Spans(spans) => probe.is_within(spans),
-            Value::Instant(deadline) => probe.is_before(*deadline),
+            Value::Spans(spans) => spans.hold_at(clock),
+            Value::Instant(deadline) => clock.is_before(*deadline),
             Value::Boolean(holds) => *holds,
             Value::Replicas(_) | Value::Duration(_) => false,
         }
@@ -151,11 +157,11 @@ impl<'a> Scopes<'a> {
     /// The most specific scope whose [`Setting::Exclude`] or [`Setting::ExcludeUntil`] counts, and holds.
     ///
     /// An annotation does not hide another's exclusion, but it hides that of the flag: that is how a workload opts in.
-    pub fn excluder(self, setting: Setting, probe: &mut Probe) -> Option<&'a Scope> {
+    pub fn excluder(self, setting: Setting, clock: &Clock) -> Option<&'a Scope> {
         let most_specific = self.supplier(setting)?.level;
         let hidden = setting == Setting::Exclude && self.exclusion_mode == ExclusionMode::MostSpecific;
         let counts = |scope: &Scope| scope.level == most_specific || (scope.level >= Level::Namespace && !hidden);
-        self.all.into_iter().rfind(|scope| counts(scope) && scope.get(setting).is_some_and(|entry| entry.holds(probe)))
+        self.all.into_iter().rfind(|scope| counts(scope) && scope.get(setting).is_some_and(|entry| entry.holds(clock)))
     }
 }
 

@@ -4,7 +4,6 @@ use super::change;
 use super::cluster::Cluster;
 use super::config::Config;
 use super::decision::{Action, Decision, Reason};
-use super::probe::Probe;
 use super::scope::{self, Level, Problem, Scope, Scopes};
 use super::setting::{Setting, Value};
 use super::state::State;
@@ -12,6 +11,7 @@ use super::table::ScopeTable;
 use super::timespan::rfc3339;
 use super::verdict::{self, EXCLUSIONS, Verdict};
 use super::workload::{Target, Workload};
+use crate::clock::Clock;
 use crate::object::{IntOrString, Kind, TextMap};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -63,8 +63,10 @@ impl<'a> Snapshot<'a> {
             target: None,
             parent: parent.map(|parent| Box::new(Self::new(config, cluster, &parent))),
         };
-        let target = workload.target.as_ref().and_then(|id| cluster.workload(id));
-        snapshot.target = target.map(|target| (target.id(), snapshot.own_exclusions(&target)));
+        snapshot.target = workload.target.as_ref().and_then(|id| {
+            let exclusions = cluster.workload(id).map(|target| snapshot.own_exclusions(&target));
+            Some((id.clone(), exclusions.or_else(|| cluster.may_hide(id).then(|| Err(Problem::unreadable(id))))?))
+        });
         snapshot
     }
 
@@ -84,7 +86,7 @@ impl<'a> Snapshot<'a> {
         let next_change = timeline.find(|(_, later)| later.action != verdict.action).map(|(at, _)| at);
 
         let included = self.config.resources.iter().any(|resource| resource.includes(&self.workload))
-            || self.as_child(&mut Probe::new(now)).is_some();
+            || self.as_child(&Clock::new(now)).is_some();
         let state = self.state.as_ref().ok().and_then(Option::as_ref);
         let replicas = self.values.as_ref().map_or(&IntOrString::Int(0), |values| &values.replicas);
         let change = match verdict.action {
@@ -144,9 +146,9 @@ impl<'a> Snapshot<'a> {
         let mut next = Some(period.start);
         std::iter::from_fn(move || {
             let at = next?;
-            let mut probe = Probe::new(at);
-            let verdict = self.verdict(&mut probe);
-            next = probe.valid_until().filter(|edge| *edge <= period.end);
+            let clock = Clock::new(at);
+            let verdict = self.verdict(&clock);
+            next = clock.recheck_at().filter(|edge| *edge <= period.end);
             Some((at, verdict))
         })
     }
@@ -175,7 +177,7 @@ impl<'a> Snapshot<'a> {
         if let Ok(values) = &self.values {
             let scopes = self.scopes(values);
             warnings.extend(values.namespace.warnings().chain(values.workload.warnings()));
-            let excluder = scopes.excluder(Setting::Exclude, &mut Probe::new(now));
+            let excluder = scopes.excluder(Setting::Exclude, &Clock::new(now));
             if let Some(entry) = values
                 .workload
                 .get(Setting::Exclude)

@@ -1,8 +1,8 @@
 //! The scope table, which shows where each of a workload's values comes from.
 
-use super::probe::Probe;
 use super::scope::{Level, Scope, Scopes};
 use super::setting::Setting;
+use crate::clock::Clock;
 use jiff::Timestamp;
 use std::cmp::Ordering;
 
@@ -41,7 +41,7 @@ impl ScopeTable {
 
 fn column<'a>(scopes: Scopes<'a>, setting: Setting, now: Timestamp) -> Column {
     let is_exclusion = matches!(setting, Setting::Exclude | Setting::ExcludeUntil);
-    let excluder = is_exclusion.then(|| scopes.excluder(setting, &mut Probe::new(now))).flatten();
+    let excluder = is_exclusion.then(|| scopes.excluder(setting, &Clock::new(now))).flatten();
     let supplier = excluder.or(scopes.supplier(setting));
     let text = |scope: &'a Scope| scope.get(setting).map(|entry| entry.text.as_str());
     let cells = scopes.all.map(|scope| {

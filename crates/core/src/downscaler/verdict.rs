@@ -4,11 +4,11 @@ use super::change;
 use super::config::Config;
 use super::decision::{Action, Reason};
 use super::kind::SCALED_OBJECT;
-use super::probe::Probe;
 use super::scope::{Entry, Problem, Scope, Scopes};
 use super::setting::Setting;
 use super::snapshot::{Snapshot, Values};
 use super::workload::{Field, Workload};
+use crate::clock::Clock;
 use crate::object::IntOrString;
 
 pub(super) const EXCLUSIONS: [(Setting, Reason); 2] =
@@ -57,59 +57,59 @@ pub(super) fn out_of_reach(config: &Config, workload: &Workload) -> Option<Verdi
 }
 
 impl Snapshot<'_> {
-    pub(super) fn verdict(&self, probe: &mut Probe) -> Verdict {
-        let verdict = self.as_child(probe).unwrap_or_else(|| self.on_its_own(probe));
+    pub(super) fn verdict(&self, clock: &Clock) -> Verdict {
+        let verdict = self.as_child(clock).unwrap_or_else(|| self.on_its_own(clock));
         match (verdict.action, &self.state) {
             (Action::Down | Action::Up, Err(problem)) => problem.clone().into(),
             _ => verdict,
         }
     }
 
-    fn on_its_own(&self, probe: &mut Probe) -> Verdict {
+    fn on_its_own(&self, clock: &Clock) -> Verdict {
         let values = match &self.values {
             Ok(values) => values,
             Err(verdict) => return verdict.clone(),
         };
         let scopes = self.scopes(values);
         let verdict =
-            self.exclusion(scopes, probe).or_else(|| force(scopes, probe)).unwrap_or_else(|| schedule(scopes, probe));
-        if verdict.action == Action::Down { self.objection(values, probe).unwrap_or(verdict) } else { verdict }
+            self.exclusion(scopes, clock).or_else(|| force(scopes, clock)).unwrap_or_else(|| schedule(scopes, clock));
+        if verdict.action == Action::Down { self.objection(values, clock).unwrap_or(verdict) } else { verdict }
     }
 
     /// A Job follows its CronJob if that asks for it, unless the Job is excluded itself.
-    pub(super) fn as_child(&self, probe: &mut Probe) -> Option<Verdict> {
+    pub(super) fn as_child(&self, clock: &Clock) -> Option<Verdict> {
         let parent = self.parent.as_ref()?;
-        let asked = parent.scopes(parent.values.as_ref().ok()?).get(Setting::ScaleChildren)?.holds(probe);
+        let asked = parent.scopes(parent.values.as_ref().ok()?).get(Setting::ScaleChildren)?.holds(clock);
         let action =
-            asked.then(|| parent.verdict(probe).action).filter(|action| matches!(action, Action::Down | Action::Up))?;
+            asked.then(|| parent.verdict(clock).action).filter(|action| matches!(action, Action::Down | Action::Up))?;
         Some(match self.own_exclusions(&self.workload) {
             Err(problem) => problem.into(),
-            Ok(own) => live_exclusion(&own, probe).map_or_else(
+            Ok(own) => live_exclusion(&own, clock).map_or_else(
                 || action.because(Reason::Parent, format!("it follows {}", parent.workload.id())),
                 |(reason, entry)| Action::Excluded.because(reason, format!("excluded by {entry}")),
             ),
         })
     }
 
-    fn exclusion(&self, scopes: Scopes<'_>, probe: &mut Probe) -> Option<Verdict> {
+    fn exclusion(&self, scopes: Scopes<'_>, clock: &Clock) -> Option<Verdict> {
         let own = EXCLUSIONS.into_iter().find_map(|(setting, reason)| {
-            Some((reason, format!("excluded by {}", scopes.excluder(setting, probe)?.get(setting)?)))
+            Some((reason, format!("excluded by {}", scopes.excluder(setting, clock)?.get(setting)?)))
         });
         // To put an autoscaler to sleep is to put its target to sleep.
         let (reason, message) = own.or_else(|| {
             let (target, exclusions) = self.target.as_ref()?;
-            let (reason, entry) = live_exclusion(exclusions.as_ref().ok()?, probe)?;
+            let (reason, entry) = live_exclusion(exclusions.as_ref().ok()?, clock)?;
             Some((reason, format!("it scales {target}, which is excluded by {entry}")))
         })?;
-        Some(match holding(scopes, Setting::UpscaleExcluded, probe) {
+        Some(match holding(scopes, Setting::UpscaleExcluded, clock) {
             Some(entry) => Action::Up.because(Reason::UpscaleExcluded, format!("{message}, and woken by {entry}")),
             None => Action::Excluded.because(reason, message),
         })
     }
 
     /// What keeps a workload that should sleep from doing so. Nothing here ever delays waking.
-    fn objection(&self, values: &Values, probe: &mut Probe) -> Option<Verdict> {
-        if let Some(end) = values.grace_ends.filter(|end| probe.is_before(*end)) {
+    fn objection(&self, values: &Values, clock: &Clock) -> Option<Verdict> {
+        if let Some(end) = values.grace_ends.filter(|end| clock.is_before(*end)) {
             return Some(
                 Action::Excluded.because(Reason::GracePeriod, format!("it is new, and stays awake until {end:.0}")),
             );
@@ -156,32 +156,32 @@ impl Snapshot<'_> {
     }
 }
 
-fn force(scopes: Scopes<'_>, probe: &mut Probe) -> Option<Verdict> {
-    either(scopes, probe, (Setting::ForceDowntime, Reason::ForceDowntime), (Setting::ForceUptime, Reason::ForceUptime))
+fn force(scopes: Scopes<'_>, clock: &Clock) -> Option<Verdict> {
+    either(scopes, clock, (Setting::ForceDowntime, Reason::ForceDowntime), (Setting::ForceUptime, Reason::ForceUptime))
 }
 
-fn schedule(scopes: Scopes<'_>, probe: &mut Probe) -> Verdict {
-    let inside_or_outside = |entry: &Entry, probe: &mut Probe, inside: (Action, Reason), outside: (Action, Reason)| {
-        let ((action, reason), side) = if entry.holds(probe) { (inside, "inside") } else { (outside, "outside") };
+fn schedule(scopes: Scopes<'_>, clock: &Clock) -> Verdict {
+    let inside_or_outside = |entry: &Entry, clock: &Clock, inside: (Action, Reason), outside: (Action, Reason)| {
+        let ((action, reason), side) = if entry.holds(clock) { (inside, "inside") } else { (outside, "outside") };
         action.because(reason, format!("{side} {entry}"))
     };
     if let Some(downtime) = scopes.get(Setting::Downtime) {
         return inside_or_outside(
             downtime,
-            probe,
+            clock,
             (Action::Down, Reason::Downtime),
             (Action::Up, Reason::OutsideDowntime),
         );
     }
     if let Some(uptime) = scopes.get(Setting::Uptime) {
-        return inside_or_outside(uptime, probe, (Action::Up, Reason::Uptime), (Action::Down, Reason::OutsideUptime));
+        return inside_or_outside(uptime, clock, (Action::Up, Reason::Uptime), (Action::Down, Reason::OutsideUptime));
     }
     if scopes.supplier(Setting::UpscalePeriod).is_none() {
         return Action::Ignore.because(Reason::NoSchedule, "no scope gives it a schedule");
     }
     either(
         scopes,
-        probe,
+        clock,
         (Setting::DownscalePeriod, Reason::DownscalePeriod),
         (Setting::UpscalePeriod, Reason::UpscalePeriod),
     )
@@ -189,8 +189,8 @@ fn schedule(scopes: Scopes<'_>, probe: &mut Probe) -> Verdict {
 }
 
 /// The verdict of a pair of settings that each speak only while they hold.
-fn either(scopes: Scopes<'_>, probe: &mut Probe, down: (Setting, Reason), up: (Setting, Reason)) -> Option<Verdict> {
-    match (holding(scopes, down.0, probe), holding(scopes, up.0, probe)) {
+fn either(scopes: Scopes<'_>, clock: &Clock, down: (Setting, Reason), up: (Setting, Reason)) -> Option<Verdict> {
+    match (holding(scopes, down.0, clock), holding(scopes, up.0, clock)) {
         (Some(down), Some(up)) => Some(
             Action::Error.because(Reason::Overlap, format!("{down} and {up} both hold now; make them not overlap")),
         ),
@@ -200,12 +200,12 @@ fn either(scopes: Scopes<'_>, probe: &mut Probe, down: (Setting, Reason), up: (S
     }
 }
 
-fn holding<'a>(scopes: Scopes<'a>, setting: Setting, probe: &mut Probe) -> Option<&'a Entry> {
-    scopes.get(setting).filter(|entry| entry.holds(probe))
+fn holding<'a>(scopes: Scopes<'a>, setting: Setting, clock: &Clock) -> Option<&'a Entry> {
+    scopes.get(setting).filter(|entry| entry.holds(clock))
 }
 
-fn live_exclusion<'a>(scope: &'a Scope, probe: &mut Probe) -> Option<(Reason, &'a Entry)> {
+fn live_exclusion<'a>(scope: &'a Scope, clock: &Clock) -> Option<(Reason, &'a Entry)> {
     EXCLUSIONS
         .into_iter()
-        .find_map(|(setting, reason)| Some((reason, scope.get(setting).filter(|entry| entry.holds(probe))?)))
+        .find_map(|(setting, reason)| Some((reason, scope.get(setting).filter(|entry| entry.holds(clock))?)))
 }

@@ -36,6 +36,11 @@ impl Kind {
         }
     }
 
+    /// The name of a custom kind's CRD.
+    pub fn crd_name(&self) -> String {
+        format!("{}.{}", self.plural, self.group())
+    }
+
     /// The API group; empty for the core group.
     pub fn group(&self) -> &str {
         group_of(&self.api_version)

@@ -42,6 +42,11 @@ impl Meta {
         Key { namespace: self.namespace.clone(), name: self.name.clone() }
     }
 
+    /// Whether the object carries this finalizer.
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers.iter().any(|finalizer| &**finalizer == name)
+    }
+
     /// Whether the object is being deleted.
     pub fn is_terminating(&self) -> bool {
         self.deletion_timestamp.is_some()

@@ -30,6 +30,16 @@ impl Pod {
         self.status.holding(ConditionType::Ready).is_some()
     }
 
+    /// Whether what the kubelet said at this generation, if it names one, is about the present spec.
+    pub(crate) fn is_current(&self, observed_generation: Option<i64>) -> bool {
+        observed_generation.is_none_or(|observed| observed >= self.metadata.generation)
+    }
+
+    /// The condition, if it holds and is not about an earlier spec.
+    pub(crate) fn condition(&self, r#type: ConditionType) -> Option<&PodCondition> {
+        self.status.holding(r#type).filter(|condition| self.is_current(condition.observed_generation))
+    }
+
     /// Whether all its containers have ended for good.
     pub fn is_finished(&self) -> bool {
         matches!(self.status.phase, Phase::Succeeded | Phase::Failed)

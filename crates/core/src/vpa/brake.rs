@@ -35,7 +35,7 @@ impl Round {
             _ => 1,
         };
         // A replacement's `creationTimestamp` has whole seconds, and must not seem older than its round.
-        Some(Self { number, began: Timestamp::from_second(now.as_second()).unwrap_or(now) })
+        Some(Self { number, began: crate::condition::whole_seconds(now) })
     }
 
     pub(super) fn admit(self, pod: &Pod, first_wait: SignedDuration, clock: &Clock) -> Result<(), Refusal> {

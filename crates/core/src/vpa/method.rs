@@ -71,7 +71,7 @@ impl Method {
 
 /// Whether the kubelet is yet to apply a resize that restarts a container, and has not put it off.
 pub(super) fn has_restart_under_way(pod: &Pod) -> bool {
-    condition(pod, ConditionType::PodResizePending).is_none()
+    pod.condition(ConditionType::PodResizePending).is_none()
         && pod.spec.containers.iter().any(|spec| restarts(spec, current_resources(pod, spec), spec.resources))
 }
 
@@ -84,12 +84,12 @@ fn obstacle(pod: &Pod, containers: &[Managed<'_>], mode: Mode, settings: &Settin
         let requests = container.spec.resources.requests;
         container.goals.iter().map(move |goal| goal.target.cmp(&requests.get(goal.resource).unwrap_or(0)))
     });
-    if let Some(pending) = condition(pod, ConditionType::PodResizePending) {
+    if let Some(pending) = pod.condition(ConditionType::PodResizePending) {
         // With no eviction to fall back on, a smaller attempt is the only way forward.
         let may_fit_now = mode == Mode::InPlace && against_spec.any(Ordering::is_lt);
         return if may_fit_now { qos() } else { Some(not_granted(pending, settings, clock)) };
     }
-    if let Some(in_progress) = condition(pod, ConditionType::PodResizeInProgress) {
+    if let Some(in_progress) = pod.condition(ConditionType::PodResizeInProgress) {
         return Some(not_finished(in_progress, settings, clock));
     }
     if against_spec.all(Ordering::is_eq) { Some(Obstacle::Unanswered) } else { qos() }
@@ -119,12 +119,6 @@ fn not_finished(in_progress: &PodCondition, settings: &Settings, clock: &Clock) 
         return Obstacle::Failed(quoting(in_progress, Reason::ResizeTimeout, &what));
     }
     Obstacle::Busy(quoting(in_progress, Reason::ResizeInProgress, "the kubelet is applying a resize"))
-}
-
-/// The condition, if it holds and is not about an earlier spec.
-fn condition(pod: &Pod, r#type: ConditionType) -> Option<&PodCondition> {
-    let condition = pod.status.holding(r#type)?;
-    condition.observed_generation.is_none_or(|observed| observed >= pod.metadata.generation).then_some(condition)
 }
 
 fn is_older(condition: &PodCondition, age: SignedDuration, clock: &Clock) -> bool {

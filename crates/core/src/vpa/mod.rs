@@ -73,27 +73,5 @@ pub use snapshot::Snapshot;
 pub use wanted::ContainerUpdate;
 pub use workload::{WELL_KNOWN, Workload, Workloads};
 
+use crate::clock::Clock;
 use crate::duration::after;
-use jiff::Timestamp;
-
-/// The present instant. Rules compare against it through [`Clock::is_before`], so that it learns when the first of
-/// their answers would change.
-#[derive(Debug)]
-struct Clock {
-    now: Timestamp,
-    recheck_at: std::cell::Cell<Option<Timestamp>>,
-}
-
-impl Clock {
-    fn new(now: Timestamp) -> Self {
-        Self { now, recheck_at: None.into() }
-    }
-
-    fn is_before(&self, deadline: Timestamp) -> bool {
-        let before = self.now < deadline;
-        if before {
-            self.recheck_at.set(Some(self.recheck_at.get().map_or(deadline, |first| first.min(deadline))));
-        }
-        before
-    }
-}

@@ -59,7 +59,7 @@ impl Snapshot {
         let (ranges, clock) = (&Ranges::new(&self.limit_ranges), &Clock::new(now));
         let assessor = Assessor { vpa, ranges, admission: &self.admission, history: Some(history), settings, clock };
         pass.decisions = pass::run(&assessor, &subjects, &mut self.shared(&mut tokens));
-        pass.recheck_at = clock.recheck_at.get();
+        pass.recheck_at = clock.recheck_at();
         pass
     }
 

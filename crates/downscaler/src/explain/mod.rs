@@ -56,7 +56,7 @@ pub async fn run(common: &CommonFlags, options: &Options, config: &Config) -> an
         }
         added => added,
     });
-    read.await?;
+    listing.incomplete = read.await?;
 
     let (inventory, now) = (listing.inventory(), flags.now());
     let may_be_included =

@@ -54,9 +54,9 @@ impl Context {
         });
         let readings = self.read_volumes(&claims.iter().map(|claim| claim.metadata.key()).collect()).await;
         let mut objects = Objects::default();
-        objects.nodes = self.caches.nodes.objects();
-        objects.volumes = self.caches.volumes.objects();
-        objects.storage_classes = classes.objects();
+        objects.nodes = self.caches.nodes.objects()?;
+        objects.volumes = self.caches.volumes.objects()?;
+        objects.storage_classes = classes.objects()?;
         let cluster = Cluster::new(&objects, &self.settings, Timestamp::now());
         for claim in claims {
             let key = claim.metadata.key();
@@ -69,7 +69,7 @@ impl Context {
     }
 
     async fn read_volumes(&self, claims: &BTreeSet<Key>) -> BTreeMap<Key, Reading> {
-        let mut pods = self.caches.pods.objects();
+        let mut pods = self.caches.pods.objects().unwrap_or_default();
         pods.retain(|pod| {
             pod.claims().iter().any(|name| claims.contains(&Key::new(pod.metadata.namespace.clone(), name.clone())))
         });

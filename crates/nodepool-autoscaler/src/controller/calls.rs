@@ -20,7 +20,7 @@ impl Pass<'_> {
         let is_busy = self.stored.pool.metadata.is_terminating()
             || self.memory.account.vms.values().any(|vm| vm.unfinished)
             || self.ledger.is_between_states()
-            || self.ledger.is_surprised_by(&self.context.caches.nodes.objects());
+            || self.context.caches.nodes.objects().is_ok_and(|nodes| self.ledger.is_surprised_by(&nodes));
         let interval = if is_busy { LIST_WHILE_BUSY.min(self.context.check_interval) } else { LIST_WHILE_SETTLED };
         self.memory.account.until_list(interval)
     }
@@ -44,7 +44,7 @@ impl Pass<'_> {
             }
         };
         let listed: Vec<_> = vms.iter().map(for_rules).collect();
-        let inventory = self.ledger.take_inventory(&listed, &self.context.caches.nodes.objects());
+        let inventory = self.ledger.take_inventory(&listed, &self.context.caches.nodes.objects()?);
         self.memory.account.listed(vms);
         // The Node goes first: once the entry is gone, nothing would lead back to it.
         for (machine, node) in &inventory.gone {

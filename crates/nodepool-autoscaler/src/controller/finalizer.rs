@@ -1,20 +1,20 @@
 //! The finalizer, which holds a deleted pool until its VMs are gone. An uninstall never costs a VM.
 
+use super::Context;
 use super::stored::Stored;
-use super::{Bare, Context};
 use trimtab_core::nodepool::{NodeChore, NodePool, keys};
 use trimtab_core::object::{Key, Kind};
 use trimtab_runtime::ApiError;
+use trimtab_runtime::api::Bare;
 
 impl Context {
     /// Puts the finalizer on a live pool, and takes it off one whose VMs are to stay. Returns whether there is work.
     pub(super) async fn take_charge(&self, stored: &mut Stored<'_>) -> Result<bool, ApiError> {
         let pool = &stored.pool;
-        let is_held = pool.metadata.finalizers.iter().any(|finalizer| &**finalizer == keys::FINALIZER);
+        let is_held = pool.metadata.has_finalizer(keys::FINALIZER);
         if !pool.metadata.is_terminating() {
             if !is_held {
-                let finalizers = pool.metadata.finalizers.iter().cloned().chain([keys::FINALIZER.into()]);
-                stored.set_finalizers(finalizers.collect()).await?;
+                stored.set_finalizer(true).await?;
             }
             return Ok(true);
         }
@@ -31,18 +31,17 @@ impl Context {
 
     /// Lets a deleted pool go, and leaves no cordon of its own behind.
     pub(super) async fn release(&self, stored: &mut Stored<'_>) -> Result<(), ApiError> {
-        for node in self.caches.nodes.list(None) {
+        for node in self.caches.nodes.objects()? {
             if node.is_cordoned_by(&stored.pool.metadata.name) {
                 self.do_chore(&node, &NodeChore::Uncordon).await?;
             }
         }
-        let others = stored.pool.metadata.finalizers.iter().filter(|finalizer| &***finalizer != keys::FINALIZER);
-        stored.set_finalizers(others.cloned().collect()).await
+        stored.set_finalizer(false).await
     }
 
     /// The API server marks a CRD before it deletes its objects, so a read made after the pool's cannot miss that.
     async fn crd_is_going(&self) -> Result<bool, ApiError> {
-        let name = Key::cluster_wide(format!("{}.{}", NodePool::KIND.plural, NodePool::KIND.group()));
+        let name = Key::cluster_wide(NodePool::KIND.crd_name());
         let crd = self.api.get::<Bare>(&Kind::CUSTOM_RESOURCE_DEFINITION, &name).await?;
         Ok(crd.is_none_or(|crd| crd.metadata.is_terminating()))
     }

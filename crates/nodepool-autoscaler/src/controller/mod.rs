@@ -18,14 +18,14 @@ use crate::watch::Caches;
 use account::Account;
 use anyhow::{Context as _, ensure};
 use jiff::Timestamp;
-use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 use stored::Stored;
 use tokio::time::Instant;
 use trimtab_core::nodepool::{Ledger, Settings, StorageClass};
-use trimtab_core::object::{Key, Kind, Meta, Text};
+use trimtab_core::object::{Key, Kind, Text};
+use trimtab_runtime::api::Bare;
 use trimtab_runtime::queue::Reconciled;
 use trimtab_runtime::{Api, App, Backoff, Cache, Events, Query, Queue, Workers, lock};
 
@@ -92,12 +92,6 @@ struct Memory {
     account: Account,
     /// When each pod's eviction was last refused, by UID.
     refused_evictions: BTreeMap<Text, Instant>,
-}
-
-/// An object of which only the metadata is read.
-#[derive(Deserialize)]
-struct Bare {
-    metadata: Meta,
 }
 
 impl Context {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 use trimtab_core::leader_worker_set::{self, Groups, Member};
-use trimtab_core::nodepool::{Cluster, Drain, Node, NodeChore, Pod, keys};
+use trimtab_core::nodepool::{Cluster, Drain, Node, NodeChore, Objects, Pod, keys};
 use trimtab_core::object::{Key, Kind};
 use trimtab_runtime::{ApiError, Patch, Query};
 
@@ -29,7 +29,9 @@ impl Pass<'_> {
         for node in draining.iter().filter_map(|(_, node)| *node) {
             context.cordon(node, self.name()).await?;
         }
-        let objects = context.caches.objects(Arc::default());
+        // A drain is judged by its own pods, and by the volumes that are pinned to its node.
+        let mut objects = Objects::default();
+        objects.volumes = context.caches.volumes.objects()?;
         let cluster = Cluster::new(&objects, &context.settings, Timestamp::now());
         for (machine, node) in draining {
             let Some(node) = node else {

@@ -24,14 +24,14 @@ impl Pass<'_> {
     pub async fn run(mut self) -> Result<Duration, ApiError> {
         let context = self.context;
         if context.dry_run {
-            let check = self.check(&context.caches.objects(context.measure.for_check().await));
+            let check = self.check(&context.caches.objects(context.measure.for_check().await)?);
             self.ledger.record(&check, false);
             self.store().await?;
             return Ok(self.until_due(&check));
         }
 
         let inventory = self.take_inventory().await?;
-        let objects = context.caches.objects(context.measure.for_check().await);
+        let objects = context.caches.objects(context.measure.for_check().await)?;
         let observed = objects.nodes.clone();
         self.ledger.advance(Timestamp::now());
         self.ledger.observe(&observed);
@@ -41,7 +41,7 @@ impl Pass<'_> {
         if let Some(inventory) = &inventory {
             self.call_provider(inventory).await?;
         }
-        let nodes = context.caches.nodes.objects();
+        let nodes = context.caches.nodes.objects()?;
         for (node, chore) in self.ledger.chores(&nodes, inventory.as_ref()) {
             context.do_chore(node, &chore).await?;
         }

@@ -4,9 +4,9 @@ use super::Context;
 use jiff::Timestamp;
 use serde_json::json;
 use std::time::Duration;
-use trimtab_core::nodepool::{InvalidSpec, NodePool, Status};
+use trimtab_core::nodepool::{InvalidSpec, NodePool, Status, keys};
 use trimtab_core::object::{Key, Text};
-use trimtab_runtime::api::replacing;
+use trimtab_runtime::api::{Bare, Raw, replacing};
 use trimtab_runtime::{ApiError, Event, Patch};
 
 pub(super) struct Stored<'a> {
@@ -36,9 +36,9 @@ impl<'a> Stored<'a> {
         Ok(())
     }
 
-    pub async fn set_finalizers(&mut self, finalizers: Vec<Text>) -> Result<(), ApiError> {
-        self.patch(Patch::merge(json!({"metadata": {"finalizers": finalizers}}))).await?;
-        self.pool.metadata.finalizers = finalizers.into();
+    pub async fn set_finalizer(&mut self, is_wanted: bool) -> Result<(), ApiError> {
+        let stored = self.patch(Patch::finalizer(&self.pool.metadata, keys::FINALIZER, is_wanted)).await?;
+        self.pool.metadata.finalizers = stored.decode::<Bare>()?.metadata.finalizers;
         Ok(())
     }
 
@@ -49,10 +49,10 @@ impl<'a> Stored<'a> {
         Ok(())
     }
 
-    async fn patch(&mut self, patch: Patch) -> Result<(), ApiError> {
+    async fn patch(&mut self, patch: Patch) -> Result<Raw, ApiError> {
         let key = self.pool.metadata.key();
-        self.version =
-            self.context.api.patch(&NodePool::KIND, &key, patch.if_version(&self.version)).await?.version().into();
-        Ok(())
+        let stored = self.context.api.patch(&NodePool::KIND, &key, patch.if_version(&self.version)).await?;
+        self.version = stored.version().into();
+        Ok(stored)
     }
 }

@@ -8,7 +8,7 @@ use trimtab_core::{
     nodepool::{Averages, Cluster, NodePool, Objects, Samples, Settings},
     object::Kind,
 };
-use trimtab_runtime::{Api, ApiError, Query, cache::State};
+use trimtab_runtime::{Api, ApiError, Query};
 
 use crate::{
     measure::{self, Measure},
@@ -30,9 +30,8 @@ impl Meter {
     pub async fn averages(&self, pool: &NodePool) -> Option<Averages> {
         let (objects, settings) = match self {
             Self::Watching { measure, caches, settings } => {
-                let synced = caches.nodes.state() == State::Synced && caches.pods.state() == State::Synced;
-                let samples = tokio::time::timeout(PATIENCE, measure.recent()).await.ok().filter(|_| synced);
-                (samples.map(|samples| caches.objects(samples)).unwrap_or_default(), settings)
+                let samples = tokio::time::timeout(PATIENCE, measure.recent()).await.ok();
+                (samples.and_then(|samples| caches.objects(samples).ok()).unwrap_or_default(), settings)
             }
             Self::Listing { api, settings } => (list_usage(api).await.ok()?, settings),
         };

@@ -10,6 +10,9 @@ pub enum ApiError {
     Status(Box<Status>),
     #[error("the API server did not answer in time")]
     Timeout,
+    /// A cache is empty for want of a right or a CRD, and not for want of objects.
+    #[error("{0} cannot be watched at present")]
+    Unwatched(String),
     #[error("cannot reach the API server: {}", root_cause(.0))]
     Transport(Box<kube::Error>),
     #[error("cannot read the API server's answer: {0}")]

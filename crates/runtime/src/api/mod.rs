@@ -16,7 +16,7 @@ pub use error::{ApiError, DecodeError};
 pub use patch::{Patch, replacing};
 pub use query::Query;
 pub use rate::Rate;
-pub use raw::{Raw, Versioned, decode_value};
+pub use raw::{Bare, Raw, Versioned, decode_value};
 
 use crate::Metrics;
 use crate::cli::CommonFlags;
@@ -161,7 +161,6 @@ impl Api {
     pub async fn patch(&self, kind: &Kind, key: &Key, patch: Patch) -> Result<Raw, ApiError> {
         let params = PatchParams {
             field_manager: Some(patch.manager.unwrap_or_else(|| self.manager.to_string())),
-            force: matches!(patch.body, kube::api::Patch::Apply(_)),
             dry_run: patch.dry_run,
             ..PatchParams::default()
         };

@@ -1,6 +1,7 @@
 //! A change to one object.
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use trimtab_core::object::Meta;
 
 /// A patch, and how to send it.
 #[derive(Clone, Debug)]
@@ -23,9 +24,10 @@ impl Patch {
         Self::new(kube::api::Patch::Strategic(body))
     }
 
-    /// A server-side apply that takes over any field in conflict.
-    pub fn apply(body: Value) -> Self {
-        Self::new(kube::api::Patch::Apply(body))
+    /// Puts a finalizer on `object` or takes it off. The list is replaced whole, so it needs [`Self::if_version`].
+    pub fn finalizer(object: &Meta, name: &str, is_wanted: bool) -> Self {
+        let others = object.finalizers.iter().map(|other| &**other).filter(|other| *other != name);
+        Self::merge(json!({"metadata": {"finalizers": others.chain(is_wanted.then_some(name)).collect::<Vec<_>>()}}))
     }
 
     fn new(body: kube::api::Patch<Value>) -> Self {
@@ -58,8 +60,8 @@ impl Patch {
     }
 
     fn require(mut self, field: &str, value: &str) -> Self {
-        use kube::api::Patch::{Apply, Merge, Strategic};
-        if let Apply(body) | Merge(body) | Strategic(body) = &mut self.body {
+        use kube::api::Patch::{Merge, Strategic};
+        if let Merge(body) | Strategic(body) = &mut self.body {
             body["metadata"][field] = value.into();
         }
         self
@@ -80,7 +82,6 @@ pub fn replacing(old: &Value, mut new: Value) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
 
     #[test]
     fn a_replacement_clears_what_is_gone_at_any_depth() {

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
-use trimtab_core::object::{Key, Text};
+use trimtab_core::object::{Key, Meta, Text};
 
 /// An object, with the `resourceVersion` at which it was read.
 #[derive(Debug)]
@@ -28,6 +28,13 @@ impl<T> Deref for Versioned<T> {
     fn deref(&self) -> &T {
         &self.object
     }
+}
+
+/// Any object, with only its metadata decoded.
+#[derive(Deserialize)]
+pub struct Bare {
+    #[serde(default)]
+    pub metadata: Meta,
 }
 
 /// An object of any kind that is not decoded yet, so one odd object cannot fail the list that it came in.

@@ -1,6 +1,6 @@
 //! Folds lists and a watch's events into a cache.
 
-use super::rows::{Row, Rows, change};
+use super::rows::{Gathering, Row, Rows, change};
 use super::{Cache, Change, Part, State};
 use crate::api::{DecodeError, Raw};
 use crate::{Versioned, lock};
@@ -18,9 +18,10 @@ pub(super) struct Feed<'a, T> {
 
 impl<T: PartialEq> Feed<'_, T> {
     /// Adds an object to a list in progress, which is built aside.
-    pub fn gather(&self, list: &mut Rows<T>, raw: &Raw) {
-        let (key, row) = self.entry(raw);
-        list.append(&key, row);
+    pub fn gather(&self, list: &mut Gathering<T>, raw: &Raw) {
+        if let (key, Some(row)) = self.entry(raw) {
+            list.add(key, row);
+        }
     }
 
     /// Replaces every object at once.
@@ -51,7 +52,9 @@ impl<T: PartialEq> Feed<'_, T> {
     fn entry(&self, raw: &Raw) -> (Key, Option<Row<T>>) {
         let mut key = raw.key();
         let Some(object) = (self.decode)(raw).transpose() else { return (key, None) };
-        if let (Some(name_of), Ok(object)) = (self.cache.0.name_of.get(), &object) {
+        if let (Some(name_of), Ok(object)) = (self.cache.0.name_of.get(), &object)
+            && *name_of(object) == key.name
+        {
             key.name.clone_from(name_of(object));
         }
         let mut row = object
@@ -91,11 +94,11 @@ mod tests {
 
     /// Returns the names of the objects reported as changed.
     fn list(cache: &Cache<Slim>, objects: &[Raw]) -> Vec<String> {
-        let (feed, mut rows) = (feed(cache), Rows::default());
+        let (feed, mut rows) = (feed(cache), Gathering::default());
         for raw in objects {
             feed.gather(&mut rows, raw);
         }
-        feed.swap_in(rows, State::Synced).into_iter().map(|change| change.key.name.to_string()).collect()
+        feed.swap_in(rows.finish(), State::Synced).into_iter().map(|change| change.key.name.to_string()).collect()
     }
 
     fn cache() -> Cache<Slim> {
@@ -105,7 +108,7 @@ mod tests {
     #[test]
     fn half_a_list_is_never_seen() {
         let cache = cache();
-        feed(&cache).gather(&mut Rows::default(), &raw("a", "1", 1));
+        feed(&cache).gather(&mut Gathering::default(), &raw("a", "1", 1));
         assert_eq!((cache.state(), cache.keys(None).len()), (State::Syncing, 0));
     }
 

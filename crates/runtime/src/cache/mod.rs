@@ -14,7 +14,7 @@ pub use pool::{Handle, Pool, Pools};
 pub(crate) use watch::watch;
 
 use crate::api::DecodeError;
-use crate::{Query, Versioned, lock};
+use crate::{ApiError, Query, Versioned, lock};
 use rows::{Row, Rows};
 use std::sync::{Arc, Mutex, OnceLock};
 use tokio::sync::Notify;
@@ -107,15 +107,19 @@ impl<T> Cache<T> {
         self.collect(namespace.into(), |_, row| row.as_ref().ok().cloned())
     }
 
-    /// Every readable object, in as little memory as a list of them can take.
-    pub fn objects(&self) -> Vec<Arc<T>> {
+    /// Every readable object, in as little memory as a list of them can take. Unlike [`Self::list`], it fails if the
+    /// cache has lost its sync, which can happen at any `await`.
+    pub fn objects(&self) -> Result<Vec<Arc<T>>, ApiError> {
+        if let Some(query) = self.awaited() {
+            return Err(ApiError::Unwatched(query.to_string()));
+        }
         let mut objects = Vec::new();
         for part in &self.0.parts {
             let rows = lock(&part.rows);
             objects.reserve_exact(rows.len());
             objects.extend(rows.all().flatten().map(|row| row.object.clone()));
         }
-        objects
+        Ok(objects)
     }
 
     /// The keys in one namespace, or in all, those of unreadable objects included.

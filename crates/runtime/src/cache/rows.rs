@@ -40,21 +40,14 @@ impl<T> Rows<T> {
         self.0.values().map(BTreeMap::len).sum()
     }
 
-    /// As [`Self::put`], for a list. Keys in rising order leave a tree half empty, so each namespace is built anew
-    /// once the list has passed it.
-    pub fn append(&mut self, key: &Key, row: Option<Row<T>>) {
-        if row.is_some()
-            && let Some(mut last) = self.0.last_entry().filter(|last| *last.key() < key.namespace)
-        {
-            *last.get_mut() = std::mem::take(last.get_mut()).into_iter().collect();
-        }
-        self.put(key, row);
-    }
-
     /// Stores or removes a row, and returns the one before.
     pub fn put(&mut self, key: &Key, row: Option<Row<T>>) -> Option<Row<T>> {
         if let Some(row) = row {
-            return self.0.entry(key.namespace.clone()).or_default().insert(key.name.clone(), row);
+            // An insert alone would keep the old key, which the new row shares nothing with.
+            let rows = self.0.entry(key.namespace.clone()).or_default();
+            let old = rows.remove(&key.name);
+            rows.insert(key.name.clone(), row);
+            return old;
         }
         let rows = self.0.get_mut(&key.namespace)?;
         let old = rows.remove(&key.name);
@@ -79,13 +72,48 @@ impl<T: PartialEq> Rows<T> {
         let Some((name, old)) = self.0.get(&key.namespace).and_then(|rows| rows.get_key_value(&key.name)) else {
             return;
         };
-        key.name.clone_from(name);
         let (Ok(old), Ok(new)) = (old, row) else { return };
         if old.object == new.object {
             new.object = old.object.clone();
+            key.name.clone_from(name);
         }
         if old.version == new.version {
             new.version = old.version.clone();
+        }
+    }
+}
+
+/// A list in progress. Keys that are inserted in rising order leave a tree half empty, so each namespace is built in
+/// one go when the list has passed it.
+pub(super) struct Gathering<T> {
+    rows: Rows<T>,
+    namespace: Text,
+    open: Vec<(Text, Row<T>)>,
+}
+
+impl<T> Default for Gathering<T> {
+    fn default() -> Self {
+        Self { rows: Rows::default(), namespace: Text::default(), open: Vec::new() }
+    }
+}
+
+impl<T> Gathering<T> {
+    pub fn add(&mut self, key: Key, row: Row<T>) {
+        if key.namespace != self.namespace {
+            self.close_namespace();
+            self.namespace = key.namespace;
+        }
+        self.open.push((key.name, row));
+    }
+
+    pub fn finish(mut self) -> Rows<T> {
+        self.close_namespace();
+        self.rows
+    }
+
+    fn close_namespace(&mut self) {
+        if !self.open.is_empty() {
+            self.rows.0.entry(self.namespace.clone()).or_default().append(&mut self.open.drain(..).collect());
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps a cache's watches running through outages, missing CRDs and RBAC changes.
 
 use super::feed::Feed;
-use super::rows::Rows;
+use super::rows::{Gathering, Rows};
 use super::{Cache, Change, State};
 use crate::api::{DecodeError, REQUEST_TIME, Raw, WATCH_SECONDS};
 use crate::{Api, ApiError, Backoff, Query, lock};
@@ -100,13 +100,13 @@ fn ends_history(error: &ApiError) -> bool {
 
 /// Returns the version of the list.
 async fn list<T: PartialEq>(api: &Api, feed: &Feed<'_, T>, on_change: OnChange<'_, T>) -> Result<String, ApiError> {
-    let (part, mut rows) = (feed.part, Rows::default());
+    let (part, mut rows) = (feed.part, Gathering::default());
     let version = api.read_list(&part.query, |raw| feed.gather(&mut rows, &raw)).await?;
     let version = version.ok_or_else(|| DecodeError("the list has no resourceVersion".into()))?;
     if matches!(*lock(&part.state), State::Missing | State::Forbidden) {
         tracing::info!("{} can be watched now", part.query);
     }
-    feed.swap_in(rows, State::Synced).iter().for_each(on_change);
+    feed.swap_in(rows.finish(), State::Synced).iter().for_each(on_change);
     Ok(version)
 }
 

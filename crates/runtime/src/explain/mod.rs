@@ -69,12 +69,13 @@ impl ExplainFlags {
 
     /// Passes objects to `visit` one at a time, so that only what it keeps stays in memory: everything in the
     /// files or, with none given, what `queries` find in the cluster with the user's own rights.
+    /// Returns the optional kinds that those rights leave out.
     pub async fn read(
         &self,
         common: &CommonFlags,
         queries: &[Query],
         mut visit: impl FnMut(Object) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Vec<Kind>> {
         if self.is_live() {
             return read_cluster(&Api::connect(common, "trimtab-explain").await?, queries, &mut visit).await;
         }
@@ -88,7 +89,8 @@ impl ExplainFlags {
                 tracing::warn!("{object} is passed over; write apiVersion: {} and kind: {kind}", kind.api_version);
             }
             visit(object)
-        })
+        })?;
+        Ok(Vec::new())
     }
 
     /// Prints the decisions that `-n` selects as they come: as JSON, or as the text that `render` makes of each page.
@@ -110,11 +112,13 @@ impl ExplainFlags {
 }
 
 /// Lists `queries`. A kind that is not installed has no objects, so that `explain` works before anything is.
+/// Returns the optional kinds that are forbidden.
 pub async fn read_cluster(
     api: &Api,
     queries: &[Query],
     visit: &mut dyn FnMut(Object) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<Vec<Kind>> {
+    let mut forbidden = Vec::new();
     for query in queries {
         let mut visited = Ok(());
         let listed = api.for_each(query, |raw| {
@@ -126,12 +130,13 @@ pub async fn read_cluster(
             Err(error) if error.is_not_found() => tracing::debug!("{} is not installed", query.kind),
             Err(error) if error.is_forbidden() && query.optional => {
                 tracing::warn!("you may not list {query}; the controller could decide otherwise than shown");
+                forbidden.push(query.kind.clone());
             }
             listed => listed.with_context(|| format!("cannot list {query}"))?,
         }
         visited?;
     }
-    Ok(())
+    Ok(forbidden)
 }
 
 fn instant(text: &str) -> Result<Timestamp, &'static str> {

@@ -13,6 +13,8 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
+const PAUSE_POLL: Duration = Duration::from_millis(100);
+
 /// What a reconcile returns: the next instant at which time alone could change its decision, if any.
 /// An error is logged here and retried with back-off.
 pub type Reconciled = anyhow::Result<Option<Timestamp>>;
@@ -70,12 +72,13 @@ impl<K: Clone + Ord> Queue<K> {
 }
 
 impl<K: Clone + Display + Ord> Queue<K> {
-    /// Reconciles keys until `stop` resolves, then lets those in progress end.
+    /// Reconciles keys until `stop` resolves, then lets those in progress end. While it `is_paused`, none starts.
     pub(crate) async fn work(
         &self,
         workers: Workers,
         metrics: &Metrics,
         reconcile: impl AsyncFn(K) -> Reconciled,
+        is_paused: impl Fn() -> bool,
         stop: impl Future<Output = ()>,
     ) {
         let count = metrics.counter(&RECONCILES);
@@ -95,11 +98,16 @@ impl<K: Clone + Display + Ord> Queue<K> {
             let quiet = {
                 let mut agenda = lock(&self.0.agenda);
                 let quiet = agenda.advance(Timestamp::now(), Instant::now());
-                let free = workers.concurrency.saturating_sub(running.len());
+                let is_paused = is_paused();
+                let free = if is_paused { 0 } else { workers.concurrency.saturating_sub(running.len()) };
                 running.extend(std::iter::from_fn(|| agenda.start_next()).take(free).map(&work_on));
                 let mut moved_at = lock(&self.0.moved_at);
-                *moved_at = if agenda.is_idle() { None } else { moved_at.or(Some(Instant::now())) };
-                quiet
+                *moved_at = if agenda.is_idle() || (is_paused && running.is_empty()) {
+                    None
+                } else {
+                    moved_at.or(Some(Instant::now()))
+                };
+                if is_paused { PAUSE_POLL } else { quiet }
             };
             tokio::select! {
                 biased;
@@ -143,7 +151,20 @@ mod tests {
             anyhow::ensure!(key != "failing" || !first_time, "refused");
             Ok(None)
         };
-        queue.work(Workers::default(), &Metrics::default(), reconcile, sleep(Duration::from_secs(10))).await;
+        queue.work(Workers::default(), &Metrics::default(), reconcile, || false, sleep(Duration::from_secs(10))).await;
         assert_eq!(*log.borrow(), ["failing", "good", "failing", "slow"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_pause_keeps_the_keys_and_is_no_stall() {
+        let (queue, start, log) = (Queue::default(), Instant::now(), RefCell::new(Vec::new()));
+        queue.push("waiting");
+        let reconcile = async |_| {
+            log.borrow_mut().push((start.elapsed().as_secs(), queue.stalled_for().as_secs()));
+            Ok(None)
+        };
+        let is_paused = || start.elapsed() < Duration::from_secs(20);
+        queue.work(Workers::default(), &Metrics::default(), reconcile, is_paused, sleep(Duration::from_secs(30))).await;
+        assert_eq!(*log.borrow(), [(20, 0)]);
     }
 }

@@ -14,7 +14,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-pub use review::{GroupVersionKind, Operation, Request, Response, UserInfo, Verdict};
+pub use review::{GroupVersionKind, Operation, Request, Response, Verdict};
 pub use settings::{CertificateFlags, Certificates, MUTATING, Managed, VALIDATING};
 
 use crate::listener::{self, Limits, ListenAddr};
@@ -52,6 +52,7 @@ const LIMITS: Limits = Limits {
 pub struct Webhook {
     served: Arc<Served>,
     expected: Counter<0>,
+    own_namespace: Arc<str>,
 }
 
 impl Webhook {
@@ -80,13 +81,16 @@ impl Webhook {
 
         let expected = app.metrics.counter(&EXPECTED_CALLS);
         expected.add([], 0);
-        Ok(Some(Self { served, expected }))
+        Ok(Some(Self { served, expected, own_namespace: app.api.own_namespace().into() }))
     }
 
     /// Notes a write, seen through a watch, that the API server should have sent to some replica of this webhook.
     /// If this count rises while no replica's count of requests does, the webhook cannot be reached.
-    pub fn expect_call(&self) {
-        self.expected.inc([]);
+    pub fn expect_call(&self, namespace: &str) {
+        // The shipped configurations leave out the second, and most the first.
+        if !["kube-system", &self.own_namespace].contains(&namespace) {
+            self.expected.inc([]);
+        }
     }
 
     /// When the certificate being served expires.

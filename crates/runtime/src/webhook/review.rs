@@ -19,7 +19,6 @@ pub struct Request {
     /// Empty when the API server is yet to generate it.
     pub name: String,
     pub operation: Operation,
-    pub user_info: UserInfo,
     pub dry_run: bool,
     object: Option<Box<RawValue>>,
     old_object: Option<Box<RawValue>>,
@@ -33,6 +32,13 @@ pub struct GroupVersionKind {
     pub kind: String,
 }
 
+impl GroupVersionKind {
+    /// As in a manifest.
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Operation {
@@ -41,12 +47,6 @@ pub enum Operation {
     Update,
     Delete,
     Connect,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct UserInfo {
-    pub username: String,
 }
 
 impl Request {
@@ -61,7 +61,7 @@ impl Request {
     }
 
     /// Reads the request out of an `AdmissionReview`.
-    pub fn from_review(body: &[u8]) -> serde_json::Result<Self> {
+    pub(super) fn from_review(body: &[u8]) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         struct Review {
             request: Request,

@@ -57,7 +57,7 @@ proptest! {
     fn the_action_changes_at_the_next_change_and_not_before(object in any_workload(), now in any_instant()) {
         let world = World::new();
         let (snapshot, now) = (world.snapshot(&object), at(&now));
-        let action = |at| snapshot.verdict(&mut probe::Probe::new(at)).action;
+        let action = |at| snapshot.verdict(&crate::clock::Clock::new(at)).action;
         let hours = (1..=8 * 24).map(|hour| now.as_second() / 3600 * 3600 + hour * 3600).map(|second| Timestamp::from_second(second).unwrap());
         let expected = hours.clone().find(|later| action(*later) != action(now));
         prop_assert_eq!(snapshot.decide(now).next_change.filter(|at| Some(*at) <= hours.clone().next_back()), expected);

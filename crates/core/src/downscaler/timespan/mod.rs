@@ -5,6 +5,7 @@ mod parse;
 pub use parse::InvalidTimespan;
 pub(super) use parse::{days, rfc3339};
 
+use crate::clock::Clock;
 use crate::zone;
 use jiff::Timestamp;
 use jiff::civil::{Time, Weekday};
@@ -88,6 +89,12 @@ impl Timespans {
     /// The zone of the first weekly span.
     pub(super) fn zone(&self) -> Option<&TimeZone> {
         self.0.iter().find_map(|span| if let Span::Weekly { zone, .. } = span { Some(zone) } else { None })
+    }
+
+    /// As [`Self::contains`], and tells the clock until when. Spans that are never asked about cost no timer.
+    pub(super) fn hold_at(&self, clock: &Clock) -> bool {
+        clock.expire_at(self.next_edge(clock.now));
+        self.contains(clock.now)
     }
 }
 

@@ -27,7 +27,7 @@ pub fn crd() -> Value {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {
-            "name": format!("{}.{}", kind.plural, kind.group()),
+            "name": kind.crd_name(),
         },
         "spec": {
             "group": kind.group(),

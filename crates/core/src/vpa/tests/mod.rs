@@ -10,7 +10,7 @@ mod resources;
 use super::keys::{OBSERVED, RESIZED_AT, ROUND};
 use super::*;
 use crate::canary::keys::HOLD;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use std::sync::Arc;
