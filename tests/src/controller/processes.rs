@@ -4,7 +4,7 @@ use std::{
     env,
     fmt::Write as _,
     fs::{self, File},
-    net::{SocketAddr, TcpListener},
+    net::SocketAddr,
     path::PathBuf,
     process::{Child, Command, Stdio},
     sync::{Mutex, MutexGuard, PoisonError},
@@ -34,8 +34,9 @@ pub(super) struct Processes {
 struct Process {
     name: String,
     child: Child,
-    health: SocketAddr,
-    metrics: SocketAddr,
+    log: PathBuf,
+    /// Where its lines begin, after those of earlier processes of its name.
+    log_start: usize,
 }
 
 impl Processes {
@@ -63,24 +64,25 @@ impl Processes {
     }
 
     fn spawn(&self, name: String) -> Process {
-        let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").or_fail());
-        let [health, metrics] = listeners.map(|listener| listener.local_addr().or_fail());
         let variables = self.variables(&name);
         let expand =
             |arg: &str| variables.iter().fold(arg.to_owned(), |arg, (k, v)| arg.replace(&format!("$({k})"), v));
         let args = items(&self.container["args"]).iter().map(text);
-        let log = File::options().create(true).append(true).open(self.folder.join(format!("{name}.log"))).or_fail();
+        let log = self.folder.join(format!("{name}.log"));
+        let output = File::options().create(true).append(true).open(&log).or_fail();
+        let log_start = usize::try_from(output.metadata().or_fail().len()).or_fail();
         let child = Command::new(binary(&self.name))
             .args(args.filter(|arg| !matches!(flag_of(arg), "--health-addr" | "--metrics-addr")).map(expand))
-            .args([format!("--health-addr={health}"), format!("--metrics-addr={metrics}")])
+            // A port that was found free here could be taken before the process gets to it.
+            .args(["--health-addr=127.0.0.1:0", "--metrics-addr=127.0.0.1:0"])
             .env_clear()
             .envs(variables.iter().cloned())
             .env("KUBECONFIG", self.kubeconfig(&name))
             .stdin(Stdio::null())
-            .stdout(log.try_clone().or_fail())
-            .stderr(log)
+            .stdout(output.try_clone().or_fail())
+            .stderr(output)
             .spawn();
-        Process { name, child: child.or_fail(), health, metrics }
+        Process { name, child: child.or_fail(), log, log_start }
     }
 
     fn variables(&self, replica: &str) -> Vec<(String, String)> {
@@ -125,7 +127,7 @@ impl Replicas for Processes {
     fn wait_ready(&self, count: usize) {
         let ready = |process: &mut Process| {
             assert!(!process.has_ended(), "{} has ended", process.name);
-            get(process.health, "/readyz").is_ok()
+            process.address().is_some_and(|address| get(address, "/readyz").is_ok())
         };
         let probe = || self.running().iter_mut().map(ready).filter(|ready| *ready).count();
         eventually(&format!("{count} processes of {} are ready", self.name), probe, |ready| *ready == count);
@@ -169,11 +171,19 @@ impl Replicas for Processes {
     }
 
     fn metrics(&self, replica: &str) -> String {
-        get(self.with(replica, |process| process.metrics), "/metrics").or_fail()
+        let address = eventually("it listens", || self.with(replica, |process| process.address()), Option::is_some);
+        get(address.expect("it was awaited"), "/metrics").or_fail()
     }
 }
 
 impl Process {
+    /// That of its health and metrics, once it has logged the whole line.
+    fn address(&self) -> Option<SocketAddr> {
+        let log = fs::read(&self.log).or_fail();
+        let log = String::from_utf8_lossy(&log[self.log_start..]);
+        log.split_once("serving health and metrics addr=")?.1.split_once('\n')?.0.parse().ok()
+    }
+
     fn has_ended(&mut self) -> bool {
         self.child.try_wait().or_fail().is_some()
     }

@@ -115,7 +115,9 @@ fn the_node_pool_autoscaler_leaves_no_pool_stuck() {
     let forget_on_call =
         || ["serviceaccount/on-call", "clusterrolebinding/on-call"].map(|it| Namespace::named("default").delete(it));
     forget_on_call();
-    let port = TcpListener::bind("127.0.0.1:0").and_then(|free| free.local_addr()).unwrap().port();
+    // Below those that Linux hands out by itself, so that no connection takes it before kubectl does.
+    let port = (fastrand::u16(10_000..19_000)..20_000).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok());
+    let port = port.expect("loopback has a free port");
     let api = Reader::open(&t, NODE_POOL_API).replacing(" 8090 ", &format!(" {port}:8090 "));
     api.replacing("127.0.0.1:8090", &format!("127.0.0.1:{port}")).read_to_end();
     assert_eq!(t.get("nodepool/apps")["spec"]["scaling"]["maxNodes"], 8);

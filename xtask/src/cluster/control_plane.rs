@@ -1,6 +1,12 @@
 //! etcd, the API server, the controller manager and the scheduler, for the back ends `local` and `api`.
 
-use std::{fs, net::TcpListener, path::PathBuf, process::Command};
+use std::{
+    fs,
+    net::TcpListener,
+    ops::Range,
+    path::PathBuf,
+    process::{self, Command},
+};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -15,6 +21,9 @@ use crate::{
 pub const PROGRAMS: [&str; 5] = ["openssl", "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
 const LOOPBACK: &str = "127.0.0.1";
+/// Below those that Linux hands out by itself, so that no connection takes one before a program has started or while it
+/// restarts.
+const QUIET_PORTS: Range<u16> = 20_000..30_000;
 const API_SERVER_FLAGS: &str = "kube-apiserver.flags";
 
 /// Prepares a program to run on the control plane's network.
@@ -33,9 +42,11 @@ pub struct Site<'a> {
 impl<'a> Site<'a> {
     /// Free ports of this machine's loopback.
     pub fn on_loopback(command: Launcher<'a>) -> Result<Self> {
-        let listen = || TcpListener::bind((LOOPBACK, 0));
-        let free = [listen()?, listen()?, listen()?];
-        let ports = [free[0].local_addr()?.port(), free[1].local_addr()?.port(), free[2].local_addr()?.port()];
+        // Clusters that start at the same moment look in different places.
+        let candidates = QUIET_PORTS.skip(process::id() as usize % 3000 * 3);
+        let mut free = candidates.filter(|port| TcpListener::bind((LOOPBACK, *port)).is_ok());
+        let mut next = || free.next().context("loopback has no free port");
+        let ports = [next()?, next()?, next()?];
         Ok(Self { command, address: LOOPBACK, ports, host_port: ports[0] })
     }
 }
