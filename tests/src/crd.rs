@@ -34,11 +34,16 @@ impl Crd {
     }
 
     pub(crate) fn install(self) {
+        self.install_from(upstream_crd(self.name()));
+    }
+
+    /// With no `file`, from the minimal definition among the fixtures.
+    fn install_from(self, file: Option<PathBuf>) {
         let name = self.name();
         let _installing = Lock::exclusive(&format!("install-{name}"));
         if Namespace::named("default").find(&format!("crd/{name}")).is_none() {
             let minimal = || repository().join(format!("tests/fixtures/crds/{name}.yaml"));
-            let file = upstream_crd(name).unwrap_or_else(minimal);
+            let file = file.unwrap_or_else(minimal);
             output(Cluster::get().kubectl().args(["apply", "--server-side", "--filename"]).arg(file)).or_fail();
             wait_served(name);
         }
@@ -62,6 +67,11 @@ impl ExclusiveCrd {
     /// Installs it, and waits until it is served.
     pub fn install(&self) {
         self.crd.install();
+    }
+
+    /// Installs a definition that admits any content. [Remove](Self::remove) it afterwards.
+    pub fn install_minimal(&self) {
+        self.crd.install_from(None);
     }
 
     /// Deletes it with all its objects, and waits until it is gone.

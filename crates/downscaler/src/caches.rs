@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use trimtab_core::downscaler::{Cluster, Config, Manifest, Target, Workload, WorkloadKind};
 use trimtab_core::object::{Key, Kind, TextMap};
-use trimtab_runtime::api::{Bare, DecodeError};
-use trimtab_runtime::cache::{Change, Pools, State};
+use trimtab_runtime::api::Bare;
+use trimtab_runtime::cache::{Change, Pools, State, Unreadable};
 use trimtab_runtime::{App, Cache, Query, Versioned};
 
 pub struct Caches {
@@ -71,7 +71,7 @@ impl Caches {
         }
     }
 
-    pub fn lookup(&self, id: &Target) -> Option<Result<Versioned<Workload>, DecodeError>> {
+    pub fn lookup(&self, id: &Target) -> Option<Result<Versioned<Workload>, Arc<Unreadable>>> {
         self.workloads.get(id.kind)?.lookup(&id.key)
     }
 

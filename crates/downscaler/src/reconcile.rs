@@ -9,8 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use trimtab_core::downscaler::{Action, Change, Cluster, Config, Decision, Fight, Snapshot, Target, Workload, rival};
-use trimtab_runtime::api::Bare;
-use trimtab_runtime::api::DecodeError;
+use trimtab_runtime::cache::Unreadable;
 use trimtab_runtime::queue::Reconciled;
 use trimtab_runtime::{ApiError, Event, Events, Versioned, lock};
 
@@ -39,7 +38,7 @@ impl Reconciler {
                 self.report.count_cycle(start);
                 return reconciled;
             }
-            Some(Err(error)) if caches.config.includes_kind(&id.kind.kind) => self.warn_unreadable(&id, &error).await?,
+            Some(Err(object)) if caches.config.includes_kind(&id.kind.kind) => self.warn_unreadable(&id, &object),
             Some(Err(_)) | None => self.forget(&id),
         }
         Ok(None)
@@ -135,15 +134,10 @@ impl Reconciler {
         Ok(())
     }
 
-    async fn warn_unreadable(&self, id: &Target, error: &DecodeError) -> Result<(), ApiError> {
+    fn warn_unreadable(&self, id: &Target, Unreadable { metadata, error }: &Unreadable) {
         self.forget(id);
-        if let Some(object) = self.writer.api.get::<Bare>(&id.kind.kind, &id.key).await? {
-            let message = format!("it is left alone until this is mended: {error}");
-            self.events.publish(
-                Event::warning(&id.kind.kind, &object.metadata, "InvalidConfiguration", message).once_per(QUIET),
-            );
-        }
-        Ok(())
+        let message = format!("it is left alone until this is mended: {error}");
+        self.events.publish(Event::warning(&id.kind.kind, metadata, "InvalidConfiguration", message).once_per(QUIET));
     }
 
     fn warn(&self, workload: &Workload, reason: &str, message: String) {

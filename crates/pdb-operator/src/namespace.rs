@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use std::time::Duration;
 use trimtab_core::object::{Key, Kind};
 use trimtab_core::pdb::{Decision, Pdb, Reason, Write, keys};
-use trimtab_runtime::api::Bare;
 use trimtab_runtime::queue::Reconciled;
 use trimtab_runtime::{ApiError, Event, Patch};
 
@@ -22,7 +21,7 @@ impl Controller {
         let (view, now) = (self.cluster.view(namespace), Timestamp::now());
         let decisions = view.plan(&self.cluster.settings, now);
         let forget_at = self.reporter.observe(namespace, &decisions, now);
-        self.report_unreadable(namespace).await;
+        self.report_unreadable(namespace);
 
         // A policy that cannot be read may select anything, so no PDB goes for want of a policy.
         let unsure = !self.cluster.policies.unreadable(None).is_empty();
@@ -101,12 +100,10 @@ impl Controller {
     }
 
     /// Such a workload is left out of the plan, so its PDB counts as a user's and stays as it is.
-    async fn report_unreadable(&self, namespace: &str) {
+    fn report_unreadable(&self, namespace: &str) {
         for (kind, cache) in &self.cluster.workloads {
-            for (key, error) in cache.unreadable(namespace) {
-                // `kubectl describe` finds Events by uid, which the cache does not have for such an object.
-                let Ok(Some(object)) = self.api.get::<Bare>(&kind.kind(), &key).await else { continue };
-                let message = format!("its PDB is left as it is until this field is mended: {error}");
+            for object in cache.unreadable(namespace) {
+                let message = format!("its PDB is left as it is until this field is mended: {}", object.error);
                 let event =
                     Event::warning(&kind.kind(), &object.metadata, Reason::InvalidConfiguration.as_str(), message);
                 self.events.publish(event.once_per(Duration::from_hours(1)));

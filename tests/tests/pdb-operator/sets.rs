@@ -1,10 +1,10 @@
 //! The PDBs of LeaderWorkerSets.
 
 use trimtab_e2e::fixtures::pdb::{
-    CLASS, MANAGED, Operator, SET_LABEL, assert_never_restarted, follows, idle, leader_worker_set, policy, scale,
-    wait_min_available,
+    CLASS, MANAGED, Operator, SET_LABEL, assert_never_restarted, assert_settled, follows, idle, leader_worker_set,
+    policy, scale, uid, wait_min_available,
 };
-use trimtab_e2e::{Crd, Workload, eventually, eventually_eq, json, start};
+use trimtab_e2e::{Crd, Workload, eventually, eventually_eq, json, start, text};
 
 #[test]
 fn a_set_gets_one_budget_in_whole_groups() {
@@ -43,6 +43,27 @@ fn a_set_gets_one_budget_in_whole_groups() {
     }
     operator.start();
     eventually_eq("the number of PDBs", || t.list("pdb", MANAGED).len(), 70);
+}
+
+#[test]
+fn an_unreadable_set_keeps_its_budget_and_is_reported_from_the_cache() {
+    let t = start!();
+    // The real schema would refuse the set.
+    let crd = t.without_crd(Crd::LeaderWorkerSet);
+    crd.install_minimal();
+    let operator = Operator::install(&t);
+    let set = t.apply(leader_worker_set("vllm", 4, 8));
+    let pdb = wait_min_available(&t, "vllm-pdb", 24);
+
+    t.patch("leaderworkerset/vllm", json!({"spec": {"leaderWorkerTemplate": {"size": "eight"}}}));
+
+    assert!(t.wait_event("leaderworkerset/vllm", "InvalidConfiguration").message.contains("leaderWorkerTemplate.size"));
+    let of_set = format!("--field-selector=involvedObject.uid={}", text(uid(&set)));
+    assert!(t.kubectl(&["get", "events", &of_set]).contains("InvalidConfiguration"));
+    assert_settled(&t, &operator);
+    assert_eq!(uid(&t.get("pdb/vllm-pdb")), uid(&pdb));
+    assert!(!operator.requests().iter().any(|request| request.verb == "get" && request.name == "vllm"));
+    crd.remove();
 }
 
 #[test]

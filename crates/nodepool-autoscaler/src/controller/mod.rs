@@ -120,8 +120,9 @@ impl Context {
                 Memory { uid: stored.pool.metadata.uid.clone(), last_pass: memory.last_pass, ..Memory::default() };
         }
         // A Node that cannot be read would look like one that has vanished.
-        for (node, error) in self.caches.nodes.unreadable(None) {
-            let is_ours = stored.pool.status.machines.iter().any(|machine| machine.node.as_deref() == Some(&node.name));
+        for unreadable in self.caches.nodes.unreadable(None) {
+            let (node, error) = (&*unreadable.metadata.name, &unreadable.error);
+            let is_ours = stored.pool.status.machines.iter().any(|machine| machine.node.as_deref() == Some(node));
             ensure!(!is_ours, "cannot read the Node {node}: {error}");
         }
         let visited = async {

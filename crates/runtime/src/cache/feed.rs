@@ -1,7 +1,7 @@
 //! Folds lists and a watch's events into a cache.
 
 use super::rows::{Gathering, Row, Rows, change};
-use super::{Cache, Change, Part, State};
+use super::{Cache, Change, Part, State, Unreadable};
 use crate::api::{DecodeError, Raw};
 use crate::{Versioned, lock};
 use std::sync::Arc;
@@ -59,13 +59,13 @@ impl<T: PartialEq> Feed<'_, T> {
         }
         let mut row = object
             .map(|object| Versioned { object: Arc::new(object), version: raw.version().into() })
-            .map_err(Box::new);
+            .map_err(|error| Arc::new(Unreadable::new(raw, error)));
         let rows = lock(&self.part.rows);
         rows.reuse(&mut key, &mut row);
-        if let Err(error) = &row
-            && rows.get(&key).and_then(|old| old.as_ref().err()) != Some(error)
+        if let Err(unreadable) = &row
+            && rows.get(&key).and_then(|old| old.as_ref().err()) != Some(unreadable)
         {
-            tracing::warn!(kind = %self.part.query.kind, object = %key, %error, "cannot read an object");
+            tracing::warn!(kind = %self.part.query.kind, object = %key, error = %unreadable.error, "cannot read an object");
         }
         (key, Some(row))
     }
@@ -84,7 +84,8 @@ mod tests {
     }
 
     fn raw(name: &str, version: &str, replicas: impl Into<Value>) -> Raw {
-        let metadata = json!({"namespace": "shop", "name": name, "resourceVersion": version});
+        let metadata =
+            json!({"namespace": "shop", "name": name, "uid": format!("uid-{name}"), "resourceVersion": version});
         serde_json::from_str(&json!({"metadata": metadata, "replicas": replicas.into()}).to_string()).unwrap()
     }
 
@@ -132,7 +133,9 @@ mod tests {
         let cache = cache();
         list(&cache, &[raw("bad", "1", "many"), raw("good", "1", 1)]);
         assert_eq!((cache.state(), cache.list("shop").len()), (State::Synced, 1));
-        assert!(cache.unreadable("shop")[0].1.to_string().starts_with("replicas: invalid type"));
+        let Unreadable { metadata, error } = &*cache.unreadable("shop").remove(0);
+        assert_eq!((metadata.key(), &*metadata.uid), (Key::new("shop", "bad"), "uid-bad"));
+        assert!(error.to_string().starts_with("replicas: invalid type"));
         assert!(feed(&cache).remove(&raw("bad", "2", "many")).is_some());
     }
 }

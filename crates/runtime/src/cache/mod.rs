@@ -7,13 +7,14 @@ mod feed;
 mod packed;
 mod pool;
 mod rows;
+mod unreadable;
 mod watch;
 
 pub use packed::{PackedPod, Packer};
 pub use pool::{Handle, Pool, Pools};
+pub use unreadable::Unreadable;
 pub(crate) use watch::watch;
 
-use crate::api::DecodeError;
 use crate::{ApiError, Query, Versioned, lock};
 use rows::{Row, Rows};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -98,8 +99,8 @@ impl<T> Cache<T> {
     }
 
     /// The object, or why it cannot be decoded; `None` if it is absent.
-    pub fn lookup(&self, key: &Key) -> Option<Result<Versioned<T>, DecodeError>> {
-        self.0.parts.iter().find_map(|part| Some(lock(&part.rows).get(key)?.clone().map_err(|error| *error)))
+    pub fn lookup(&self, key: &Key) -> Option<Result<Versioned<T>, Arc<Unreadable>>> {
+        self.0.parts.iter().find_map(|part| lock(&part.rows).get(key).cloned())
     }
 
     /// The readable objects of one namespace, or of all, in the order of their keys within each query.
@@ -128,8 +129,8 @@ impl<T> Cache<T> {
     }
 
     /// The objects of one namespace, or of all, that exist but cannot be decoded.
-    pub fn unreadable<'a>(&self, namespace: impl Into<Option<&'a str>>) -> Vec<(Key, DecodeError)> {
-        self.collect(namespace.into(), |key, row| Some((key, (**row.as_ref().err()?).clone())))
+    pub fn unreadable<'a>(&self, namespace: impl Into<Option<&'a str>>) -> Vec<Arc<Unreadable>> {
+        self.collect(namespace.into(), |_, row| row.as_ref().err().cloned())
     }
 
     /// The least that any of its queries knows.

@@ -1,14 +1,13 @@
 //! The objects of one watch, by namespace and name.
 
-use super::Change;
+use super::{Change, Unreadable};
 use crate::Versioned;
-use crate::api::DecodeError;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use trimtab_core::object::{Key, Text};
 
 /// An object that cannot be decoded keeps its row, because unknown is not the same as absent.
-pub(super) type Row<T> = Result<Versioned<T>, Box<DecodeError>>;
+pub(super) type Row<T> = Result<Versioned<T>, Arc<Unreadable>>;
 
 pub(super) struct Rows<T>(BTreeMap<Text, BTreeMap<Text, Row<T>>>);
 
