@@ -5,14 +5,18 @@ use crate::source::Source;
 use crate::watch::Caches;
 use anyhow::{Context, ensure};
 use jiff::{SignedDuration, Timestamp};
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use trimtab_core::leader_worker_set::{Member, NAME_LABEL};
 use trimtab_core::object::{Kind, Owner, Text};
 use trimtab_core::pod::Pod;
-use trimtab_core::vpa::{Admission, Mode, Snapshot, Target, Vpa, Workload, Workloads};
+use trimtab_core::vpa::{Admission, Mode, Recount, Snapshot, Target, Vpa, Workload, Workloads, may_restart};
 use trimtab_runtime::cache::State;
 use trimtab_runtime::{Cache, Versioned};
+
+/// The wait for a budget whose pods are ahead of its status.
+const UNSETTLED: SignedDuration = SignedDuration::from_secs(5);
 
 pub struct Gatherer {
     pub caches: Arc<Caches>,
@@ -26,8 +30,10 @@ pub struct Gathered {
     pub snapshot: Snapshot,
     /// The `resourceVersion` of each pod, by name.
     pub versions: BTreeMap<Text, Text>,
-    /// When to look at the target's Scale again, since no watch reports on it.
+    /// When to look again at what no watch wakes the VPA for: the target's Scale, and others' pods under its budgets.
     pub recheck_at: Option<Timestamp>,
+    /// Whether another VPA's pass could use up the same room, unchecked by the API server.
+    pub is_contested: bool,
 }
 
 /// The last reading of a custom target.
@@ -61,11 +67,7 @@ impl Gatherer {
             {
                 snapshot.workloads.insert(&custom.kind, Arc::new(workload));
             }
-            for pod in pods(&top, source).await? {
-                if versions.insert(pod.metadata.name.clone(), pod.version).is_none() {
-                    snapshot.pods.push(pod.object);
-                }
-            }
+            add_pods(pods(&top, source).await?, &mut snapshot, &mut versions);
             for set in sets_of(snapshot.pods.iter().map(|pod| &**pod)) {
                 if let Some(kind) = caches.workloads(&Kind::STATEFUL_SET.name)
                     && let Some(leaders) = source.workload(kind, &set).await?
@@ -89,7 +91,31 @@ impl Gatherer {
             let mut leases = all(cache, None).context("the admission controller's Lease is unknown")?;
             snapshot.admission = leases.pop().map_or(Admission::Missing, Admission::Lease);
         }
-        Ok(Some(Gathered { vpa, snapshot, versions, recheck_at }))
+        let is_contested = snapshot.pods.iter().any(|pod| Member::of(&pod.metadata).is_some());
+        let mut gathered = Gathered { vpa, snapshot, versions, recheck_at, is_contested };
+        self.recount_budgets(&mut gathered, source).await?;
+        Ok(Some(gathered))
+    }
+
+    /// Recounts each budget over the gathered pods that a resize can use up, from all the pods that it covers.
+    async fn recount_budgets(&self, gathered: &mut Gathered, source: &mut Source<'_>) -> anyhow::Result<()> {
+        let restartable = self.caches.pods.unpack(&source.key.namespace, may_restart);
+        let Snapshot { budgets, pods, .. } = &mut gathered.snapshot;
+        let mut others = Vec::new();
+        for budget in budgets {
+            let covers = |pod: &Pod| budget.selects(&pod.metadata);
+            let is_shared = restartable.iter().any(|pod| covers(pod)) && pods.iter().any(|pod| covers(pod));
+            let Some(query) = is_shared.then(|| budget.label_query()).flatten() else { continue };
+            let covered = source.pods(query, covers).await?;
+            let recount = Recount::of(budget, covered.iter().map(|pod| &**pod));
+            *budget = recount.budget;
+            others.extend(covered.into_iter().filter(|pod| may_restart(pod)));
+            let soon = recount.is_unsettled.then(|| Timestamp::now() + UNSETTLED);
+            gathered.recheck_at = gathered.recheck_at.into_iter().chain(soon).min();
+            gathered.is_contested = true;
+        }
+        add_pods(others, &mut gathered.snapshot, &mut gathered.versions);
+        Ok(())
     }
 
     async fn custom_target(
@@ -148,6 +174,16 @@ async fn pods(top: &Workload, source: &mut Source<'_>) -> anyhow::Result<Vec<Ver
         pods.extend(source.pods(format!("{NAME_LABEL}={set}"), is_member).await?);
     }
     Ok(pods)
+}
+
+/// Of two readings of a pod the first stays, with its version.
+fn add_pods(pods: Vec<Versioned<Pod>>, snapshot: &mut Snapshot, versions: &mut BTreeMap<Text, Text>) {
+    for Versioned { object, version } in pods {
+        if let Entry::Vacant(entry) = versions.entry(object.metadata.name.clone()) {
+            entry.insert(version);
+            snapshot.pods.push(object);
+        }
+    }
 }
 
 /// The names of the LeaderWorkerSets that these pods belong to.

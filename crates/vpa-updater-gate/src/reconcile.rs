@@ -17,7 +17,6 @@ use jiff::Timestamp;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use trimtab_core::leader_worker_set::Member;
 use trimtab_core::object::{Key, Text};
 use trimtab_core::vpa::{Decision, History, Outcome, Pass, Settings, Vpa};
 use trimtab_runtime::queue::Reconciled;
@@ -35,8 +34,8 @@ pub struct Updater {
     gatherer: Gatherer,
     pacer: Mutex<Pacer>,
     memories: Mutex<BTreeMap<Key, Memory>>,
-    /// Held from reading to acting by a pass over LeaderWorkerSet pods, since one set can have several VPAs.
-    one_group: tokio::sync::Mutex<()>,
+    /// Held from reading to acting by a contested pass, since one budget or LeaderWorkerSet can have several VPAs.
+    turn: tokio::sync::Mutex<()>,
 }
 
 /// What is kept of a VPA from one pass to the next.
@@ -62,7 +61,7 @@ impl Updater {
             dry_run: cli.common.dry_run,
             pacer: Mutex::new(Pacer::new(cli.update_rate(), queue, Timestamp::now())),
             memories: Mutex::default(),
-            one_group: tokio::sync::Mutex::default(),
+            turn: tokio::sync::Mutex::default(),
         }
     }
 
@@ -92,8 +91,8 @@ impl Updater {
         let Some((mut gathered, mut pass)) = self.decide(&mut source, memory).await? else { return Ok(None) };
         let mut _turn = None;
         if pass.actions().next().is_some() && !self.dry_run {
-            if pass.decisions.iter().any(|decision| Member::of(&decision.pod.metadata).is_some()) {
-                _turn = Some(self.one_group.lock().await);
+            if gathered.is_contested {
+                _turn = Some(self.turn.lock().await);
             }
             let Some(fresh) = self.decide(&mut source.anew().await?, memory).await? else { return Ok(None) };
             (gathered, pass) = fresh;

@@ -2,18 +2,20 @@
 
 use jiff::SignedDuration;
 use trimtab_core::leader_worker_set::{GROUP_INDEX_LABEL, NAME_LABEL, SIZE_ANNOTATION};
-use trimtab_e2e::{start, timed};
+use trimtab_e2e::{start, text, timed};
 
 use super::*;
 
-/// Applies a budget for the one pod of `app`, and waits until its status counts that pod.
-fn protect(t: &Test, name: &str, app: &str, min_available: u32) {
-    let spec = json!({"minAvailable": min_available, "selector": {"matchLabels": {"app": app}}});
+/// Applies a budget for the one pod of each of `apps`, and waits until its status counts those pods.
+fn protect(t: &Test, name: &str, apps: &[&str], min_available: u32) {
+    let selector = json!({"matchExpressions": [{"key": "app", "operator": "In", "values": apps}]});
+    let spec = json!({"minAvailable": min_available, "selector": selector});
     t.apply(
         json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": spec}),
     );
     t.wait(&format!("pdb/{name}"), |pdb| {
-        pdb["status"]["observedGeneration"] == pdb["metadata"]["generation"] && pdb["status"]["expectedPods"] == 1
+        pdb["status"]["observedGeneration"] == pdb["metadata"]["generation"]
+            && pdb["status"]["expectedPods"] == apps.len()
     });
 }
 
@@ -28,7 +30,7 @@ fn a_refused_eviction_delays_no_other_vpa_and_is_not_retried_hot() {
     let web = only_pod(&t, "web");
     let is_running = |pods: &Vec<Value>| pods.iter().any(|pod| pod["status"]["phase"] == "Running");
     eventually("the unready pod runs", || t.pods("app=stuck"), is_running);
-    protect(&t, "stuck", "stuck", 1);
+    protect(&t, "stuck", &["stuck"], 1);
 
     autoscale(&t, "stuck", &json!({"minReplicas": 1}));
     let event = t.wait_event("vpa/stuck", "PdbBlocked");
@@ -56,9 +58,9 @@ fn a_budget_without_room_is_foreseen_and_two_budgets_are_reported() {
     let t = start!(kubelets);
     deploy(&t, &[("web", 1), ("twice", 1)]);
     let web = only_pod(&t, "web");
-    protect(&t, "web", "web", 1);
-    protect(&t, "first", "twice", 0);
-    protect(&t, "second", "twice", 0);
+    protect(&t, "web", &["web"], 1);
+    protect(&t, "first", &["twice"], 0);
+    protect(&t, "second", &["twice"], 0);
     let updater = updater(&t).private();
     for name in ["web", "twice"] {
         autoscale(&t, name, &json!({"minReplicas": 1}));
@@ -71,6 +73,40 @@ fn a_budget_without_room_is_foreseen_and_two_budgets_are_reported() {
 
     t.patch("pdb/web", json!({"spec": {"minAvailable": 0}}));
     wait_evicted(&t, &web);
+}
+
+#[test]
+fn two_vpas_under_one_budget_restart_their_pods_in_turn() {
+    let t = start!(kubelets);
+    let apps = ["cart", "web"];
+    for app in apps {
+        // It ignores SIGTERM, and so stays Ready for a while after its resize.
+        let slow = Workload::deployment(app).requests("10m", "24Mi").script("exec sleep 86400");
+        let slow = slow.edit_template(|template| template["spec"]["terminationGracePeriodSeconds"] = json!(3));
+        let policy = json!([{"resourceName": "cpu", "restartPolicy": "RestartContainer"}]);
+        t.apply(slow.edit_container(|container| container["resizePolicy"] = policy));
+    }
+    let pods = apps.map(|app| only_pod(&t, app));
+    protect(&t, "both", &apps, 1);
+    t.wait("pdb/both", |pdb| pdb["status"]["disruptionsAllowed"] == 1);
+
+    // Both VPAs are due when the updater starts, so their passes run side by side.
+    let install = updater(&t);
+    for app in apps {
+        autoscale(&t, app, &json!({"updateMode": "InPlace", "minReplicas": 1}));
+    }
+    let updater = install.private();
+
+    let restarted = pods.map(|pod| {
+        let since = |pod: &Value| {
+            let status = &pod["status"]["containerStatuses"][0];
+            text(&status["state"]["running"]["startedAt"]).parse().ok().filter(|_| status["restartCount"] == 1)
+        };
+        since(&t.wait(&pod, |pod| since(pod).is_some()))
+    });
+    let resizes = calls(&updater, "pods/resize", "");
+    let last: Option<Timestamp> = resizes.iter().map(|call| call.at).max();
+    assert!(restarted.into_iter().min() <= Some(last), "back at {restarted:?}: {resizes:?}");
 }
 
 #[test]

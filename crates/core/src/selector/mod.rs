@@ -1,6 +1,7 @@
 //! Label selectors.
 
 mod index;
+pub(crate) mod query;
 
 pub(crate) use index::{ByLabels, BySelector};
 

@@ -126,9 +126,6 @@ pub(super) fn run<'a>(
                 let restarting =
                     refusal.reason == Reason::ResizeInProgress && super::method::has_restart_under_way(pod);
                 group.tally.count(pod, pod.is_ready() && !restarting);
-                if restarting {
-                    shared.room.take(pod);
-                }
                 decisions.push(Decision { fallback, ..Decision::skip(pod, refusal, min_replicas) });
             }
         }

@@ -16,6 +16,7 @@ use std::sync::Arc;
 ///
 /// A [pass](Self::pass) needs only those that bear on its VPA: the VPAs with the same target, the pods that the target
 /// selects, their owners, and for any LeaderWorkerSet among them its other pods and the StatefulSet of its name.
+/// Other pods under its budgets bear on it if they [may restart](super::may_restart).
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Snapshot {

@@ -1,8 +1,7 @@
 //! The owners of pods: built-in workloads, and custom ones as their Scale shows them.
 
-use super::label_query;
 use crate::object::{Kind, Labels, Meta, Text};
-use crate::selector::Selector;
+use crate::selector::{Selector, query};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -34,12 +33,12 @@ pub struct Workload {
 impl Workload {
     /// An object of a custom kind, from the `spec.replicas` and `status.selector` of its Scale.
     pub fn from_scale(metadata: Meta, replicas: u32, selector: &str) -> Self {
-        Self { metadata, selector: label_query::parse(selector), replicas: Some(replicas) }
+        Self { metadata, selector: query::parse(selector), replicas: Some(replicas) }
     }
 
     /// Its selector as the `labelSelector` of a list request.
     pub fn label_query(&self) -> Option<String> {
-        self.selector.as_ref().map(label_query::format)
+        self.selector.as_ref().map(query::format)
     }
 
     /// Whether its selector matches these labels.

@@ -73,6 +73,48 @@ fn a_budget_binds_only_the_disruption_of_ready_pods() {
 }
 
 #[test]
+fn a_restart_under_way_uses_the_budget_whoever_asked_for_it() {
+    let world = World::of(4).with(|settings| settings.eviction_tolerance = 1.0);
+    let beside = |policy| world.clone().pod(3, nest("metadata.labels.app", json!("other"))).pod(3, resized(policy));
+    beside("NotRequired").budget(1).check("evict PdbBlocked PdbBlocked NoVpa");
+    beside("RestartContainer").budget(1).check("PdbBlocked PdbBlocked PdbBlocked NoVpa");
+    beside("RestartContainer").budget(2).check("evict PdbBlocked PdbBlocked NoVpa");
+}
+
+#[test]
+fn restarts_that_hang_do_not_block_their_own_eviction() {
+    let conditions = json!([
+        {"type": "Ready", "status": "True"},
+        {"type": "PodResizeInProgress", "status": "True", "lastTransitionTime": at(-7200)},
+    ]);
+    let hang = |world: World, index| {
+        world.pod(index, resized("RestartContainer")).pod(index, nest("status.conditions", conditions.clone()))
+    };
+    let world = World::of(4).policy(json!({"updateMode": "InPlaceOrRecreate"})).budget(1);
+    let world = world.with(|settings| settings.eviction_tolerance = 1.0);
+    let decisions = [0, 1].into_iter().fold(world, hang).explain();
+    assert_eq!(summary(&decisions[..2]), "evict(ResizeTimeout) PdbBlocked(ResizeTimeout)");
+}
+
+#[test]
+fn a_recount_is_ahead_of_the_status_and_never_adds_room() {
+    let recount = |world: World, allowed: i32| {
+        let status = json!({"disruptionsAllowed": allowed, "desiredHealthy": 2});
+        let budget = decode(&json!({"spec": {"selector": {"matchLabels": {"app": "web"}}}, "status": status}));
+        let recount = Recount::of(&budget, world.snapshot().pods.iter().map(|pod| &**pod));
+        (recount.budget.disruptions_allowed(), recount.is_unsettled)
+    };
+    assert_eq!(recount(World::of(4), 2), (2, false));
+    assert_eq!(recount(World::of(4), 1), (1, false));
+    assert_eq!(recount(World::of(1), 0), (0, false));
+    assert_eq!(recount(World::of(4).pod(0, resized("RestartContainer")), 2), (2, true));
+    for gone in [unready(), nest("metadata.deletionTimestamp", json!(at(0))), nest("metadata.labels.app", json!("db"))]
+    {
+        assert_eq!(recount(World::of(4).pod(0, gone), 2), (1, true));
+    }
+}
+
+#[test]
 fn one_group_of_a_leader_worker_set_goes_at_a_time() {
     let mut world = World::of(4).with(|settings| settings.eviction_tolerance = 1.0);
     for (index, group) in ["0", "1", "0", "1"].into_iter().enumerate() {

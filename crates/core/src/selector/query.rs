@@ -1,10 +1,10 @@
 //! Label selectors as text, the form that a Scale reports and that a list request takes.
 
+use super::{Operator, Requirement, Selector};
 use crate::object::Text;
-use crate::selector::{Operator, Requirement, Selector};
 
 /// Reads `app=web,tier in (a,b),!canary`. `None` if the text is empty or no selector.
-pub(super) fn parse(text: &str) -> Option<Selector> {
+pub(crate) fn parse(text: &str) -> Option<Selector> {
     let mut in_list = false;
     let terms = text.split(|c| {
         in_list = (in_list || c == '(') && c != ')';
@@ -15,7 +15,7 @@ pub(super) fn parse(text: &str) -> Option<Selector> {
 }
 
 /// Writes a query that selects at least what `selector` does.
-pub(super) fn format(selector: &Selector) -> String {
+pub(crate) fn format(selector: &Selector) -> String {
     let labels = selector.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
     let expressions = selector.match_expressions.iter().filter_map(|Requirement { key, operator, values }| {
         Some(match operator {
