@@ -105,6 +105,14 @@ impl Elector {
 
     /// Lets a standby take over without waiting for the Lease to expire.
     pub async fn release(&self) -> Result<(), ApiError> {
+        match self.try_release().await {
+            // The renewal that was under way when the process was told to stop.
+            Err(error) if error.is_conflict() => self.try_release().await,
+            released => released,
+        }
+    }
+
+    async fn try_release(&self) -> Result<(), ApiError> {
         match self.api.get::<Value>(&Kind::LEASE, &self.key).await? {
             Some(lease) if lease["spec"]["holderIdentity"] == *self.identity => {
                 self.write(&lease, json!({"holderIdentity": "", "leaseDurationSeconds": 1})).await

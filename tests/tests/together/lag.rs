@@ -1,10 +1,11 @@
 //! Faults that the random run can find only by luck, each brought about on purpose.
 
+use std::sync::Once;
 use std::time::Duration;
 
 use trimtab_e2e::fixtures::canary::{baseline, canary, candidate, deployment, lingering, wait_for, wait_sized};
 use trimtab_e2e::proxy::{Flow, Proxy, Reply};
-use trimtab_e2e::{Controller, Lock, Test, Value, consistently, eventually_eq, json, start};
+use trimtab_e2e::{Controller, Lock, Namespace, Test, Value, consistently, eventually_eq, json, start, text};
 
 use crate::install::{API_SERVER, CANARY, Installed};
 
@@ -101,4 +102,25 @@ fn a_resize_that_took_effect_is_undone_whatever_the_answer_said() {
     wait_sized(&t, "web", 1, &candidate());
 
     abort_unseen(&t, &proxy, &leader);
+}
+
+#[test]
+fn the_lease_is_released_even_if_a_last_renewal_lands_first() {
+    let t = start!();
+    let overtaken = Once::new();
+    let proxy = Proxy::start(move |call, forward| {
+        if call.resource == "leases" && call.body["spec"]["holderIdentity"] == "" {
+            let home = Namespace::named(text(&call.body["metadata"]["namespace"]));
+            overtaken.call_once(|| _ = home.annotate("lease/resource-canary", "a", "b"));
+        }
+        forward()
+    });
+    let installed = canary_behind(&t, &proxy, 1);
+    let controller = installed.get(CANARY);
+    controller.leader();
+
+    controller.stop();
+
+    let lease = controller.namespace().get("lease/resource-canary");
+    assert_eq!([&lease["metadata"]["annotations"]["a"], &lease["spec"]["holderIdentity"]], ["b", ""]);
 }
