@@ -5,7 +5,7 @@ use std::process::Command;
 use trimtab_e2e::{Controller, Test, Value, Workload, json, start};
 
 /// Standard output, or standard error if it failed.
-fn run(t: &Test, downscaler: &Controller, args: &[&str]) -> Result<String, String> {
+pub fn run(t: &Test, downscaler: &Controller, args: &[&str]) -> Result<String, String> {
     let mut command = Command::new(downscaler.binary());
     command
         .env_clear()

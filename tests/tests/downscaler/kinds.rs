@@ -134,12 +134,24 @@ fn an_autoscaler_stays_awake_while_the_exclusion_of_its_target_cannot_be_read() 
         }
     };
     let install = downscaler(&t).component("all-kinds").arg("--include-resources=scaledobjects");
-    let _downscaler = install.edit(without_deployments).private();
+    let downscaler = install.edit(without_deployments).private();
 
     let events = eventually("it is decided", || t.events("scaledobject/web"), |events| !events.is_empty());
 
-    assert_eq!(t.get("scaledobject/web")["metadata"]["annotations"][ORIGINAL], Value::Null);
     assert!(events[0].message.contains("the exclusions cannot be read"), "{events:?}");
+
+    // The commands that make a single pass, with the same rights.
+    let mut config: Value = serde_json::from_str(&t.kubectl(&["config", "view", "--flatten", "-o=json"])).unwrap();
+    config["users"][0]["user"]["as"] =
+        json!(format!("system:serviceaccount:{}:downscaler", downscaler.namespace().name()));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, config.to_string()).unwrap();
+    let kubeconfig = format!("--kubeconfig={}", file.path().display());
+    let run = |arg| crate::commands::run(&t, &downscaler, &["--include-resources=scaledobjects", &kubeconfig, arg]);
+    let table = run("explain").unwrap();
+    assert!(table.contains("TargetUnreadable"), "{table}");
+    run("--once").unwrap();
+    assert_eq!(t.get("scaledobject/web")["metadata"]["annotations"][ORIGINAL], Value::Null);
 }
 
 #[test]
