@@ -13,7 +13,7 @@ const SIZE: usize = 8;
 fn with_the_guard_exactly_one_group_is_hit() {
     let t = start!(kubelets);
     let (operator, mut set) = guarded(&t);
-    assert_eq!(set.rehearse(0), Ok(()));
+    eventually("a rehearsal is allowed", || set.rehearse(0), Result::is_ok).expect("it is");
     assert!(t.get("pdb/vllm-pdb")["metadata"]["annotations"][RESERVATIONS].is_null(), "a dry run reserves nothing");
 
     for round in 1..=20 {

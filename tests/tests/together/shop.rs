@@ -42,6 +42,7 @@ impl<'a> Shop<'a> {
     /// The budget would hold up the last drain.
     pub fn close(self) {
         self.t.delete(WEB);
+        self.t.wait_gone("pdb/web-pdb");
         self.pool.delete();
     }
 

@@ -37,6 +37,8 @@ fn each_bad_object_gets_one_event_and_stops_nothing_else() {
     autoscale(&t, "web", &json!({"minReplicas": 1}));
     wait_evicted(&t, &web);
     eventually("the eviction is in the audit log", || evictions(&updater, "web"), |calls| !calls.is_empty());
+    // The replacement is reported only once it has a node.
+    t.wait_event("vpa/web", "EvictionBackoff");
     updater.assert_quiet(A_WHILE);
     assert_eq!(evictions(&updater, "").len(), 1);
 

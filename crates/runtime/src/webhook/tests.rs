@@ -79,7 +79,12 @@ async fn a_folder_is_followed_but_not_into_a_broken_state() {
     let server = Server::start().await;
     let (first, second) = (server.renew().await, server.renew().await);
     assert!(server.post(&first, "").await.is_err());
-    assert!(!server.metrics.render().contains("trimtab_webhook_refused_handshakes_total 0\n"));
+    let counted = async {
+        while server.metrics.render().contains("trimtab_webhook_refused_handshakes_total 0\n") {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_mins(1), counted).await.expect("the refusal is counted");
 
     std::fs::write(server.folder.path().join("tls.key"), "half").unwrap();
     tokio::time::pause();
