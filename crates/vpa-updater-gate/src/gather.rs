@@ -15,9 +15,6 @@ use trimtab_core::vpa::{Admission, Mode, Recount, Snapshot, Target, Vpa, Workloa
 use trimtab_runtime::cache::State;
 use trimtab_runtime::{Cache, Versioned};
 
-/// The wait for a budget whose pods are ahead of its status.
-const UNSETTLED: SignedDuration = SignedDuration::from_secs(5);
-
 pub struct Gatherer {
     pub caches: Arc<Caches>,
     pub custom: CustomKinds,
@@ -30,10 +27,12 @@ pub struct Gathered {
     pub snapshot: Snapshot,
     /// The `resourceVersion` of each pod, by name.
     pub versions: BTreeMap<Text, Text>,
-    /// When to look again at what no watch wakes the VPA for: the target's Scale, and others' pods under its budgets.
+    /// When to look at the target's Scale again, since no watch reports on it.
     pub recheck_at: Option<Timestamp>,
     /// Whether another VPA's pass could use up the same room, unchecked by the API server.
     pub is_contested: bool,
+    /// Whether a budget may gain room with no change that wakes the VPA.
+    pub is_unsettled: bool,
 }
 
 /// The last reading of a custom target.
@@ -92,29 +91,33 @@ impl Gatherer {
             snapshot.admission = leases.pop().map_or(Admission::Missing, Admission::Lease);
         }
         let is_contested = snapshot.pods.iter().any(|pod| Member::of(&pod.metadata).is_some());
-        let mut gathered = Gathered { vpa, snapshot, versions, recheck_at, is_contested };
+        let mut gathered = Gathered { vpa, snapshot, versions, recheck_at, is_contested, is_unsettled: false };
         self.recount_budgets(&mut gathered, source).await?;
         Ok(Some(gathered))
     }
 
     /// Recounts each budget over the gathered pods that a resize can use up, from all the pods that it covers.
     async fn recount_budgets(&self, gathered: &mut Gathered, source: &mut Source<'_>) -> anyhow::Result<()> {
-        let restartable = self.caches.pods.unpack(&source.key.namespace, may_restart);
-        let Snapshot { budgets, pods, .. } = &mut gathered.snapshot;
-        let mut others = Vec::new();
-        for budget in budgets {
+        let Gathered { snapshot, versions, .. } = gathered;
+        let (namespace, own) = (&source.key.namespace, snapshot.pods.len());
+        for index in 0..snapshot.budgets.len() {
+            let budget = Arc::clone(&snapshot.budgets[index]);
             let covers = |pod: &Pod| budget.selects(&pod.metadata);
-            let is_shared = restartable.iter().any(|pod| covers(pod)) && pods.iter().any(|pod| covers(pod));
-            let Some(query) = is_shared.then(|| budget.label_query()).flatten() else { continue };
-            let covered = source.pods(query, covers).await?;
-            let recount = Recount::of(budget, covered.iter().map(|pod| &**pod));
-            *budget = recount.budget;
-            others.extend(covered.into_iter().filter(|pod| may_restart(pod)));
-            let soon = recount.is_unsettled.then(|| Timestamp::now() + UNSETTLED);
-            gathered.recheck_at = gathered.recheck_at.into_iter().chain(soon).min();
+            let is_exposed = snapshot.pods[..own].iter().any(|pod| covers(pod))
+                && self
+                    .caches
+                    .pods
+                    .list(&**namespace)
+                    .iter()
+                    .any(|pod| may_restart(pod.common()) && covers(pod.common()));
+            let Some(query) = is_exposed.then(|| budget.label_query()).flatten() else { continue };
+            // The recount and the pass must judge each pod by the same reading.
+            add_pods(source.pods(query, covers).await?, snapshot, versions);
+            let recount = Recount::of(&budget, snapshot.pods.iter().map(|pod| &**pod));
+            snapshot.budgets[index] = recount.budget;
             gathered.is_contested = true;
+            gathered.is_unsettled |= recount.is_unsettled;
         }
-        add_pods(others, &mut gathered.snapshot, &mut gathered.versions);
         Ok(())
     }
 

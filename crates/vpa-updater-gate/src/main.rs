@@ -10,6 +10,7 @@ mod pacer;
 mod reconcile;
 mod report;
 mod source;
+mod turns;
 mod watch;
 
 use cli::{Cli, Command};

@@ -11,6 +11,7 @@ use crate::metrics::Metrics;
 use crate::pacer::Pacer;
 use crate::report::{self, Told};
 use crate::source::Source;
+use crate::turns::Turns;
 use crate::watch::Caches;
 use anyhow::Context;
 use jiff::Timestamp;
@@ -18,12 +19,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use trimtab_core::object::{Key, Text};
-use trimtab_core::vpa::{Decision, History, Outcome, Pass, Settings, Vpa};
+use trimtab_core::vpa::{Decision, History, Outcome, Pass, Reason, Settings, Vpa};
 use trimtab_runtime::queue::Reconciled;
 use trimtab_runtime::{Api, App, Backoff, Events, Queue, lock};
 
 /// The wait after a pod turned out to have changed. It grows only if the API server keeps saying so.
 const AFTER_CONFLICT: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(30) };
+/// The wait for a budget whose pods are ahead of its status.
+const UNSETTLED: Duration = Duration::from_secs(5);
 
 pub struct Updater {
     api: Api,
@@ -34,8 +37,8 @@ pub struct Updater {
     gatherer: Gatherer,
     pacer: Mutex<Pacer>,
     memories: Mutex<BTreeMap<Key, Memory>>,
-    /// Held from reading to acting by a contested pass, since one budget or LeaderWorkerSet can have several VPAs.
-    turn: tokio::sync::Mutex<()>,
+    /// Taken from reading to acting by a contested pass, since one budget or LeaderWorkerSet can have several VPAs.
+    turns: Turns,
 }
 
 /// What is kept of a VPA from one pass to the next.
@@ -61,7 +64,7 @@ impl Updater {
             dry_run: cli.common.dry_run,
             pacer: Mutex::new(Pacer::new(cli.update_rate(), queue, Timestamp::now())),
             memories: Mutex::default(),
-            turn: tokio::sync::Mutex::default(),
+            turns: Turns::default(),
         }
     }
 
@@ -92,7 +95,7 @@ impl Updater {
         let mut _turn = None;
         if pass.actions().next().is_some() && !self.dry_run {
             if gathered.is_contested {
-                _turn = Some(self.turn.lock().await);
+                _turn = Some(self.turns.take(&key.namespace).await);
             }
             let Some(fresh) = self.decide(&mut source.anew().await?, memory).await? else { return Ok(None) };
             (gathered, pass) = fresh;
@@ -104,7 +107,10 @@ impl Updater {
         let next_event = report::refusals(&self.events, &pass, &mut memory.told);
 
         if pass.actions().next().is_none() {
-            return Ok([pass.recheck_at, gathered.recheck_at, next_token, next_event].into_iter().flatten().min());
+            let is_blocked = pass.decisions.iter().any(|decision| decision.reason == Reason::PdbBlocked);
+            let next_count = (is_blocked && gathered.is_unsettled).then(|| Timestamp::now() + UNSETTLED);
+            let timers = [pass.recheck_at, gathered.recheck_at, next_token, next_event, next_count];
+            return Ok(timers.into_iter().flatten().min());
         }
         // The calls change the history, and so the decisions. The next pass reports them and sets the timers.
         let last = self.act(&gathered, &pass, &mut memory.history).await;

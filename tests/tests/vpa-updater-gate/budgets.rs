@@ -104,7 +104,8 @@ fn two_vpas_under_one_budget_restart_their_pods_in_turn() {
         };
         since(&t.wait(&pod, |pod| since(pod).is_some()))
     });
-    let resizes = calls(&updater, "pods/resize", "");
+    let has_both = |calls: &Vec<Request>| apps.iter().all(|app| calls.iter().any(|call| call.name.starts_with(app)));
+    let resizes = eventually("both are in the audit log", || calls(&updater, "pods/resize", ""), has_both);
     let last: Option<Timestamp> = resizes.iter().map(|call| call.at).max();
     assert!(restarted.into_iter().min() <= Some(last), "back at {restarted:?}: {resizes:?}");
 }

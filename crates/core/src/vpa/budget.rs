@@ -78,7 +78,7 @@ impl<'a> Room<'a> {
         Self { budgets, used, groups }
     }
 
-    /// What the tightest budget over `pod` reports, whatever this pass has used of it.
+    /// What the tightest budget over `pod` allows, whatever this pass has used of it.
     pub fn reported(&self, pod: &Pod) -> i32 {
         let covering = self.budgets.selecting(&pod.metadata.labels);
         covering.iter().map(|budget| budget.disruptions_allowed()).min().unwrap_or(i32::MAX)
@@ -92,8 +92,10 @@ impl<'a> Room<'a> {
         let covering = self.budgets.selecting(&pod.metadata.labels).into_iter();
         let spent = covering.filter(|budget| used(budget) >= budget.disruptions_allowed());
         if let Some(name) = spent.map(|budget| &budget.metadata.name).min() {
+            let restarting = self.used.get(&**name).and_then(|used| used.restarting.first());
+            let cause = restarting.map(|pod| format!(" while pod {pod} restarts for a resize")).unwrap_or_default();
             return Err(Reason::PdbBlocked.because(format!(
-                "PodDisruptionBudget {name} has 0 disruptions left; it goes on when the budget has room"
+                "PodDisruptionBudget {name} has 0 disruptions left{cause}; it goes on when the budget has room"
             )));
         }
         if let Some(member) = Member::of(&pod.metadata)

@@ -30,7 +30,7 @@ pub struct Decision {
     pub candidate: Action,
     /// Every managed container, unless the pod is skipped.
     pub containers: Vec<ContainerUpdate>,
-    /// What the tightest disruption budget over a candidate reports.
+    /// What the tightest disruption budget over a candidate allows.
     pub(super) budget_room: Option<i32>,
 }
 

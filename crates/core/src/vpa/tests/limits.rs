@@ -78,6 +78,7 @@ fn a_restart_under_way_uses_the_budget_whoever_asked_for_it() {
     let beside = |policy| world.clone().pod(3, nest("metadata.labels.app", json!("other"))).pod(3, resized(policy));
     beside("NotRequired").budget(1).check("evict PdbBlocked PdbBlocked NoVpa");
     beside("RestartContainer").budget(1).check("PdbBlocked PdbBlocked PdbBlocked NoVpa");
+    assert!(beside("RestartContainer").budget(1).explain()[0].message.contains("while pod web-3 restarts"));
     beside("RestartContainer").budget(2).check("evict PdbBlocked PdbBlocked NoVpa");
 }
 
