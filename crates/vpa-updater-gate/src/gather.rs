@@ -103,13 +103,9 @@ impl Gatherer {
         for index in 0..snapshot.budgets.len() {
             let budget = Arc::clone(&snapshot.budgets[index]);
             let covers = |pod: &Pod| budget.selects(&pod.metadata);
+            let exposes = |pod: &Pod| may_restart(pod) && covers(pod);
             let is_exposed = snapshot.pods[..own].iter().any(|pod| covers(pod))
-                && self
-                    .caches
-                    .pods
-                    .list(&**namespace)
-                    .iter()
-                    .any(|pod| may_restart(pod.common()) && covers(pod.common()));
+                && self.caches.pods.list(&**namespace).iter().any(|pod| exposes(pod.common()));
             let Some(query) = is_exposed.then(|| budget.label_query()).flatten() else { continue };
             // The recount and the pass must judge each pod by the same reading.
             add_pods(source.pods(query, covers).await?, snapshot, versions);
