@@ -52,7 +52,7 @@ impl<'a> Groups<'a> {
         for pod in pods {
             let Some(member) = Member::of(&pod.metadata) else { continue };
             let missing = groups.missing.entry(member.set).or_default().entry(member.group).or_insert(member.size);
-            if pod.is_ready() && !pod.metadata.is_terminating() {
+            if pod.is_healthy() {
                 *missing = missing.saturating_sub(1);
             }
         }

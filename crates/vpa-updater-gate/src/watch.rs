@@ -113,9 +113,7 @@ impl Caches {
             self.wake_owners(&pod.metadata);
         }
         // A group that is whole again frees the other groups of its set, which may have VPAs of their own.
-        let serves = |pod: &Option<Arc<PackedPod>>| {
-            pod.as_deref().map(PackedPod::common).map(|pod| pod.is_ready() && !pod.metadata.is_terminating())
-        };
+        let serves = |pod: &Option<Arc<PackedPod>>| pod.as_deref().map(PackedPod::common).map(Pod::is_healthy);
         if serves(&change.old) != serves(&change.new) && pods().any(|pod| Member::of(&pod.metadata).is_some()) {
             self.wake_namespace(&change.key.namespace);
         }

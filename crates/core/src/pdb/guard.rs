@@ -72,7 +72,7 @@ impl Limit {
 
     fn whole_groups(self, pods: &[Pod]) -> Vec<&str> {
         let mut missing = BTreeMap::new();
-        for pod in pods.iter().filter(|pod| pod.is_ready() && !pod.metadata.is_terminating()) {
+        for pod in pods.iter().filter(|pod| pod.is_healthy()) {
             let Some(group) = pod.metadata.labels.get(GROUP_INDEX_LABEL) else { continue };
             // While a new size rolls out, a group is whole at the size that it was made with.
             let size = Member::of(&pod.metadata).map_or(self.size, |member| member.size);

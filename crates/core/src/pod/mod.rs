@@ -30,6 +30,11 @@ impl Pod {
         self.status.holding(ConditionType::Ready).is_some()
     }
 
+    /// Whether it is Ready and not terminating, which is what a disruption budget counts.
+    pub fn is_healthy(&self) -> bool {
+        self.is_ready() && !self.metadata.is_terminating()
+    }
+
     /// Whether what the kubelet said at this generation, if it names one, is about the present spec.
     pub(crate) fn is_current(&self, observed_generation: Option<i64>) -> bool {
         observed_generation.is_none_or(|observed| observed >= self.metadata.generation)

@@ -30,7 +30,8 @@ pub struct Recount {
 impl Recount {
     /// `pods` must include all that `budget` covers.
     pub fn of<'a>(budget: &Budget, pods: impl IntoIterator<Item = &'a Pod>) -> Self {
-        let healthy: Vec<_> = pods.into_iter().filter(|pod| budget.selects(&pod.metadata) && is_healthy(pod)).collect();
+        let healthy: Vec<_> =
+            pods.into_iter().filter(|pod| budget.selects(&pod.metadata) && pod.is_healthy()).collect();
         let recounted = budget.with_healthy(healthy.len());
         let is_unsettled = recounted != *budget || healthy.into_iter().any(has_restart_under_way);
         Self { budget: Arc::new(recounted), is_unsettled }
@@ -71,7 +72,7 @@ impl<'a> Room<'a> {
             if let Some(member) = Member::of(&pod.metadata) {
                 groups.disrupt(member);
             }
-            for budget in budgets.selecting(&pod.metadata.labels).into_iter().filter(|_| is_healthy(pod)) {
+            for budget in budgets.selecting(&pod.metadata.labels).into_iter().filter(|_| pod.is_healthy()) {
                 used.entry(&*budget.metadata.name).or_default().restarting.insert(&pod.metadata.name);
             }
         }
@@ -121,9 +122,4 @@ impl<'a> Room<'a> {
             self.groups.disrupt(member);
         }
     }
-}
-
-/// As a budget's controller counts.
-fn is_healthy(pod: &Pod) -> bool {
-    pod.is_ready() && !pod.metadata.is_terminating()
 }
