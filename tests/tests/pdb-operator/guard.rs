@@ -13,7 +13,8 @@ const SIZE: usize = 8;
 fn with_the_guard_exactly_one_group_is_hit() {
     let t = start!(kubelets);
     let (operator, mut set) = guarded(&t);
-    eventually("a rehearsal is allowed", || set.rehearse(0), Result::is_ok).expect("it is");
+    let is_judged = |seen: &Result<(), String>| !seen.as_ref().is_err_and(|why| why.contains("cannot tell"));
+    assert_eq!(eventually("a rehearsal is judged", || set.rehearse(0), is_judged), Ok(()));
     assert!(t.get("pdb/vllm-pdb")["metadata"]["annotations"][RESERVATIONS].is_null(), "a dry run reserves nothing");
 
     for round in 1..=20 {
