@@ -2,6 +2,9 @@
 
 use std::{env, fs, path::PathBuf};
 
+use serde_json::json;
+use trimtab_core::object::Kind;
+
 use crate::{
     cluster::{Cluster, OrFail, output, repository},
     lock::Lock,
@@ -79,6 +82,39 @@ impl ExclusiveCrd {
         let (cluster, object) = (Namespace::named("default"), format!("crd/{}", self.crd.name()));
         cluster.delete(&object);
         cluster.wait_gone(&object);
+    }
+}
+
+/// A CRD that admits any content. It is deleted when this is dropped, since other tests count on its absence.
+#[must_use = "the CRD is deleted when this is dropped"]
+pub struct Schemaless(String);
+
+impl Drop for Schemaless {
+    fn drop(&mut self) {
+        drop(Namespace::named("default").try_kubectl(&["delete", "crd", &self.0, "--wait=false"]));
+    }
+}
+
+impl Schemaless {
+    /// Defines a namespaced kind, and waits until it is served.
+    pub fn define(kind: &Kind) -> Self {
+        let (cluster, name) = (Namespace::named("default"), kind.crd_name());
+        let version = kind.api_version.rsplit('/').next();
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        cluster.apply(json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            // A group under k8s.io needs this annotation.
+            "metadata": {"name": name, "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"}},
+            "spec": {
+                "group": kind.group(),
+                "scope": "Namespaced",
+                "names": {"kind": kind.name, "plural": kind.plural},
+                "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+            },
+        }));
+        wait_served(&name);
+        Self(name)
     }
 }
 

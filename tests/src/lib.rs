@@ -41,7 +41,7 @@ pub use api::ApiError;
 pub use audit::Request;
 pub use cluster::{minor_version, repository};
 pub use controller::{Controller, Ended, Install, binary};
-pub use crd::{Crd, ExclusiveCrd, upstream_crd};
+pub use crd::{Crd, ExclusiveCrd, Schemaless, upstream_crd};
 pub use lock::Lock;
 pub use manifest::{Manifest, items, text};
 pub use metrics::Metrics;

@@ -88,19 +88,16 @@ impl Caches {
             .flat_map(move |(&kind, cache)| cache.keys(namespace).into_iter().map(move |key| Target { kind, key }))
     }
 
-    /// The object itself, what it scales, what scales it, and its Jobs.
+    /// The object itself, what it scales, and the workloads whose decisions read it.
     fn concerned(&self, id: Target, change: &Change<Workload>) -> Vec<Target> {
         let mut ids: Vec<_> = change.sides().filter_map(|workload| workload.target.clone()).collect();
-        ids.extend(self.autoscalers(&id).iter().map(|autoscaler| autoscaler.id()));
-        if id.kind.kind == Kind::CRON_JOB {
-            let jobs = self.find(&id.key.namespace, |kind| kind.kind == Kind::JOB);
-            ids.extend(jobs.filter(|job| job.parent().as_ref() == Some(&id)).map(|job| job.id()));
-        }
+        let others = self.find(&id.key.namespace, |kind| kind.may_read(id.kind));
+        ids.extend(others.filter(|other| other.related().as_ref() == Some(&id)).map(|other| other.id()));
         ids.push(id);
         ids
     }
 
-    fn find(&self, namespace: &str, of_kind: fn(&WorkloadKind) -> bool) -> impl Iterator<Item = Arc<Workload>> {
+    fn find(&self, namespace: &str, of_kind: impl Fn(&WorkloadKind) -> bool) -> impl Iterator<Item = Arc<Workload>> {
         let caches = self.workloads.iter().filter(move |(kind, _)| of_kind(kind));
         caches.flat_map(move |(_, cache)| cache.list(namespace)).map(|workload| workload.object)
     }

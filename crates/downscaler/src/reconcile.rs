@@ -1,17 +1,20 @@
 //! Deciding on one workload, writing the change, and saying what was done.
 
 use crate::caches::Caches;
+use crate::listing::Listing;
 use crate::metrics::{Failure, Report};
 use crate::write::{Writer, Written};
+use anyhow::ensure;
 use jiff::Timestamp;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use trimtab_core::downscaler::{Action, Change, Cluster, Config, Decision, Fight, Snapshot, Target, Workload, rival};
+use trimtab_core::object::Kind;
 use trimtab_runtime::cache::Unreadable;
 use trimtab_runtime::queue::Reconciled;
-use trimtab_runtime::{ApiError, Event, Events, Versioned, lock};
+use trimtab_runtime::{ApiError, Event, Events, Query, Versioned, lock};
 
 /// How long the same warning is not repeated on an object.
 const QUIET: Duration = Duration::from_hours(1);
@@ -62,6 +65,11 @@ impl Reconciler {
                 self.warn_of_fight(&workload, change, until).await?;
                 return Ok(Some(until.min(decision.recheck_at)));
             }
+            let is_irreversible = decision.action == Action::Down && workload.sleep_is_irreversible();
+            if is_irreversible && self.decide_uncached(config, &workload, now).await?.change != decision.change {
+                // The cache lags, and its watch brings the workload back when it has caught up.
+                return Ok(Some(decision.recheck_at));
+            }
             match self.writer.write(&workload, decision.action, change, &mut conflicts).await {
                 Ok(Written::Done) => {
                     self.announce(&workload, &decision, change, now);
@@ -76,6 +84,18 @@ impl Reconciler {
                 }
             }
         }
+    }
+
+    /// Decides from the Namespace and the related workload as the API server has them now.
+    async fn decide_uncached(&self, config: &Config, workload: &Workload, now: Timestamp) -> anyhow::Result<Decision> {
+        let namespace = &workload.meta.namespace;
+        let related = workload.related().filter(|id| config.kinds_read().contains(&id.kind));
+        let related = related.map(|id| Query::all(id.kind.kind.clone()).within(&**namespace).named(&id.key.name));
+        let queries = [Query::all(Kind::NAMESPACE).named(namespace)].into_iter().chain(related);
+        let listing = Listing::of_cluster(&self.writer.api, config, queries).await;
+        let is_complete = listing.failures == 0 && listing.namespaces.contains_key(namespace);
+        ensure!(is_complete, "{} stays awake until what it depends on can be read", workload.id());
+        Ok(Snapshot::new(config, &listing.inventory(), workload).decide(now))
     }
 
     fn observe(&self, workload: &Workload, decision: &Decision) {

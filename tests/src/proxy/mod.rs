@@ -80,6 +80,11 @@ impl Proxy {
         Self { address, shared, _stop: stop }
     }
 
+    /// Sets the flow of every open watch of this resource, and returns how many there are.
+    pub fn set_flow(&self, resource: &str, flow: Flow) -> usize {
+        self.watches().iter().filter(|watch| watch.call.resource == resource).inspect(|watch| watch.set(flow)).count()
+    }
+
     /// The watches that are open.
     pub fn watches(&self) -> Vec<Watch> {
         let mut watches = self.shared.watches.lock().unwrap_or_else(PoisonError::into_inner);

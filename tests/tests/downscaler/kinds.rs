@@ -1,7 +1,8 @@
 //! Each kind against the API server's own validation and defaulting.
 
 use crate::{DOWNTIME, ORIGINAL, counts, downscaler, podless, schedule_namespace, wait_counts};
-use trimtab_e2e::{Crd, Lock, Value, Workload, eventually, json, name_of, start};
+use trimtab_core::object::Kind;
+use trimtab_e2e::{Crd, Lock, Schemaless, Value, Workload, eventually, json, name_of, start};
 
 const WITHOUT_PODS: &str = r"
 apiVersion: autoscaling/v2
@@ -92,18 +93,7 @@ fn a_crd_installed_later_is_picked_up() {
     t.apply(podless("web", 2));
     wait_counts(&t, "deployment/web", 0, Some("2"));
 
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    t.apply(json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": name},
-        "spec": {
-            "group": "kafka.strimzi.io",
-            "scope": "Namespaced",
-            "names": {"kind": "KafkaConnect", "plural": "kafkaconnects"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        },
-    }));
+    let _crd = Schemaless::define(&Kind::namespaced("kafka.strimzi.io/v1", "KafkaConnect", "kafkaconnects"));
     for (name, replicas) in [("odd", json!("many")), ("connect", json!(4))] {
         let connect = json!({"apiVersion": "kafka.strimzi.io/v1", "kind": "KafkaConnect", "metadata": {"name": name}, "spec": {"replicas": replicas}});
         eventually("the kind is served", || t.try_apply(&connect).is_ok(), |served| *served);

@@ -1,9 +1,11 @@
 //! The downscaler on a real cluster, under its shipped RBAC.
 
+mod claims;
 mod commands;
 mod example;
 mod faults;
 mod kinds;
+mod lag;
 mod schedule;
 mod webhook;
 

@@ -128,7 +128,8 @@ impl Config {
             self.includes_kind(kind)
                 || candidate.is_autoscaler()
                 || (*kind == Kind::JOB && self.includes_kind(&Kind::CRON_JOB))
-                || (autoscales && [Kind::DEPLOYMENT, Kind::STATEFUL_SET].contains(kind))
+                || (autoscales && (*kind == Kind::DEPLOYMENT || candidate.can_delete_claims()))
+                || (*kind == Kind::STATEFUL_SET && self.includes_kind(&super::kind::POSTGRESQL))
         };
         WorkloadKind::all().iter().filter(is_read).collect()
     }

@@ -81,8 +81,10 @@ pub enum Reason {
     InvalidState,
     /// It is a Job that follows its CronJob, down or up.
     Parent,
-    /// It is an autoscaler, and what it scales cannot be read and so could be excluded.
+    /// What it scales cannot be read, and so could be excluded or could lose its claims.
     TargetUnreadable,
+    /// Scaling it down would make Kubernetes delete PersistentVolumeClaims.
+    ClaimsWouldBeDeleted,
 }
 
 /// The outcome for one workload.

@@ -5,6 +5,8 @@ use crate::object::Kind;
 use std::str::FromStr;
 
 pub(super) const SCALED_OBJECT: Kind = Kind::namespaced("keda.sh/v1alpha1", "ScaledObject", "scaledobjects");
+pub(super) const PROMETHEUS: Kind = Kind::namespaced("monitoring.coreos.com/v1", "Prometheus", "prometheuses");
+pub(super) const POSTGRESQL: Kind = Kind::namespaced("acid.zalan.do/v1", "postgresql", "postgresqls");
 pub(super) const AWS_BALANCER_TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-type";
 
 /// A kind that the downscaler can put to sleep.
@@ -59,10 +61,10 @@ static KINDS: [WorkloadKind; 20] = [
     known(SCALED_OBJECT, Mechanism::Pause),
     known(Kind::ROLLOUT, REPLICAS),
     known(Kind::LEADER_WORKER_SET, REPLICAS),
-    custom("monitoring.coreos.com/v1", "Prometheus", "prometheuses", REPLICAS),
+    known(PROMETHEUS, REPLICAS),
     custom("zalando.org/v1", "Stack", "stacks", EXPLICIT_REPLICAS),
     custom("actions.github.com/v1alpha1", "AutoscalingRunnerSet", "autoscalingrunnersets", Mechanism::Count("minRunners", None)),
-    custom("acid.zalan.do/v1", "postgresql", "postgresqls", Mechanism::Count("numberOfInstances", None)),
+    known(POSTGRESQL, Mechanism::Count("numberOfInstances", None)),
     custom("kafka.strimzi.io/v1", "KafkaConnect", "kafkaconnects", EXPLICIT_REPLICAS),
     custom("kafka.strimzi.io/v1", "KafkaMirrorMaker2", "kafkamirrormaker2s", EXPLICIT_REPLICAS),
     custom("kafka.strimzi.io/v1", "KafkaBridge", "kafkabridges", EXPLICIT_REPLICAS),
@@ -83,6 +85,12 @@ impl WorkloadKind {
 
     pub(super) fn of(kind: &Kind) -> &'static Self {
         Self::find(&kind.api_version, &kind.name).expect("only kinds from the table are named in code")
+    }
+
+    /// Whether an object of this kind can have a [related](Workload::related) one of the kind `other`.
+    pub fn may_read(&self, other: &Self) -> bool {
+        self.is_autoscaler()
+            || [(&Kind::JOB, &Kind::CRON_JOB), (&POSTGRESQL, &Kind::STATEFUL_SET)].contains(&(&self.kind, &other.kind))
     }
 
     /// Whether its objects scale other objects.

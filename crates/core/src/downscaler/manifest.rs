@@ -33,6 +33,9 @@ pub(super) struct Spec {
     pub template: Option<Template>,
     pub leader_worker_template: Option<GroupTemplate>,
 
+    pub volume_claim_templates: Option<Vec<IgnoredAny>>,
+    pub persistent_volume_claim_retention_policy: Value,
+
     pub min_available: Option<IntOrString>,
     pub max_unavailable: Option<IntOrString>,
 
@@ -98,6 +101,7 @@ pub(super) struct GroupTemplate {
     pub size: Option<i64>,
     pub leader_template: Option<Template>,
     pub worker_template: Template,
+    pub persistent_volume_claim_retention_policy: Value,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -23,6 +23,7 @@
 
 mod admission;
 mod change;
+mod claims;
 mod cluster;
 mod config;
 mod decision;

@@ -180,7 +180,7 @@ impl Level {
 /// A warning for each `downscaler/` annotation that means nothing, with the key that was most likely meant.
 pub(super) fn unknown_keys(level: Level, annotations: &TextMap) -> impl Iterator<Item = String> {
     let is_known = |key: &str| {
-        key == PYTHON_REPLICAS
+        [PYTHON_REPLICAS, super::claims::TARGET_KEEPS_CLAIMS].contains(&key)
             || state::ANNOTATIONS.contains(&key)
             || Setting::ALL.iter().any(|setting| setting.annotation() == key)
     };

@@ -1,6 +1,5 @@
 //! One workload with everything that its decision reads, parsed once and then asked about any instant.
 
-use super::change;
 use super::cluster::Cluster;
 use super::config::Config;
 use super::decision::{Action, Decision, Reason};
@@ -11,6 +10,7 @@ use super::table::ScopeTable;
 use super::timespan::rfc3339;
 use super::verdict::{self, EXCLUSIONS, Verdict};
 use super::workload::{Target, Workload};
+use super::{change, claims};
 use crate::clock::Clock;
 use crate::object::{IntOrString, Kind, TextMap};
 use jiff::tz::TimeZone;
@@ -33,6 +33,8 @@ pub struct Snapshot<'a> {
     pub(super) autoscalers: Vec<Arc<Workload>>,
     /// What this autoscaler scales, with that object's own exclusions.
     pub(super) target: Option<(Target, Result<Scope, Problem>)>,
+    /// The verdict in place of a sleep that could delete PersistentVolumeClaims.
+    pub(super) claims_at_risk: Option<Verdict>,
     /// This Job's CronJob.
     pub(super) parent: Option<Box<Self>>,
 }
@@ -61,6 +63,7 @@ impl<'a> Snapshot<'a> {
             state: State::of(workload),
             autoscalers: cluster.autoscalers(&workload.id()),
             target: None,
+            claims_at_risk: claims::objection(cluster, workload),
             parent: parent.map(|parent| Box::new(Self::new(config, cluster, &parent))),
         };
         snapshot.target = workload.target.as_ref().and_then(|id| {
@@ -169,7 +172,10 @@ impl<'a> Snapshot<'a> {
 
     fn warnings(&self, verdict: &Verdict, now: Timestamp) -> Vec<String> {
         let mut warnings = Vec::new();
-        let mut wakes_later = verdict.reason == Reason::GracePeriod;
+        let mut wakes_later = matches!(verdict.reason, Reason::GracePeriod | Reason::ClaimsWouldBeDeleted);
+        if verdict.reason == Reason::ClaimsWouldBeDeleted {
+            warnings.push(format!("it will never sleep: {}", verdict.message));
+        }
         if self.values.is_ok() || verdict.action == Action::Error {
             warnings.extend(scope::unknown_keys(Level::Namespace, &self.namespace));
             warnings.extend(scope::unknown_keys(Level::Workload, &self.workload.meta.annotations));

@@ -23,7 +23,7 @@ pub(super) struct Verdict {
 }
 
 impl Action {
-    fn because(self, reason: Reason, message: impl Into<String>) -> Verdict {
+    pub(super) fn because(self, reason: Reason, message: impl Into<String>) -> Verdict {
         Verdict { action: self, reason, message: message.into() }
     }
 }
@@ -118,6 +118,9 @@ impl Snapshot<'_> {
             return Some(
                 Action::Error.because(problem.reason, format!("it scales {target}, where {}", problem.message)),
             );
+        }
+        if self.claims_at_risk.is_some() {
+            return self.claims_at_risk.clone();
         }
         if let Some((reason, autoscaler)) = self.rival_autoscaler(&values.replicas) {
             let (kind, name) = (&autoscaler.kind.kind, &autoscaler.meta.name);

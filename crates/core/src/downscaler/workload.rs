@@ -1,5 +1,6 @@
 //! One object that can sleep, reduced to what decisions read.
 
+use super::claims::Retention;
 use super::kind::{AWS_BALANCER_TYPE, Mechanism, SCALED_OBJECT, WorkloadKind};
 use super::manifest::{Manifest, Spec, Status, Template};
 use super::scope::PREFIX;
@@ -27,6 +28,7 @@ pub struct Workload {
     /// What it scales, if it is an autoscaler and that kind can sleep.
     pub target: Option<Target>,
     pub(super) field: Field,
+    pub(super) retention: Retention,
     /// The requests of one replica, or of all the pods of a Job.
     requests: Amounts,
 }
@@ -80,15 +82,21 @@ impl Workload {
     /// Keeps of `manifest` what matters for its kind.
     pub fn new(kind: &'static WorkloadKind, manifest: Manifest) -> Self {
         let Manifest { metadata: meta, spec, status } = manifest;
-        let target = spec.scale_target_ref.as_ref().filter(|_| kind.is_autoscaler()).and_then(|target| {
+        let (mut target, mut retention) = (None, Retention::of(kind, &spec));
+        if let Some(reference) = spec.scale_target_ref.as_ref().filter(|_| kind.is_autoscaler()) {
             let or_keda = |text: &Text, default| {
                 if text.is_empty() && kind.kind == SCALED_OBJECT { Text::from(default) } else { text.clone() }
             };
-            let kind =
-                WorkloadKind::find(&or_keda(&target.api_version, "apps/v1"), &or_keda(&target.kind, "Deployment"))?;
-            Some(Target { kind, key: Key::new(meta.namespace.clone(), target.name.clone()) })
-        });
-        Self { kind, target, requests: requests(&spec), field: field(kind, &meta, spec, &status), meta }
+            let (api_version, name) =
+                (or_keda(&reference.api_version, "apps/v1"), or_keda(&reference.kind, "Deployment"));
+            match WorkloadKind::find(&api_version, &name) {
+                Some(kind) => {
+                    target = Some(Target { kind, key: Key::new(meta.namespace.clone(), reference.name.clone()) });
+                }
+                None => retention = Retention::of_other_target(&api_version, &name),
+            }
+        }
+        Self { kind, target, retention, requests: requests(&spec), field: field(kind, &meta, spec, &status), meta }
     }
 
     /// What names it.
@@ -105,6 +113,18 @@ impl Workload {
             kind: WorkloadKind::of(&Kind::CRON_JOB),
             key: Key::new(self.meta.namespace.clone(), owner.name.clone()),
         })
+    }
+
+    /// Whether waking cannot give back all that its sleep takes: a load balancer's address, the work of a Job's pods,
+    /// or the claims of what it scales. Decide on such a sleep from its Namespace and [`Self::related`] object as the
+    /// API server has them, and not from a cache.
+    pub fn sleep_is_irreversible(&self) -> bool {
+        [Kind::SERVICE, Kind::JOB].contains(&self.kind.kind) || self.claim_owner().is_some()
+    }
+
+    /// The other workload that its decision reads, apart from its autoscalers.
+    pub fn related(&self) -> Option<Target> {
+        self.parent().or_else(|| self.target.clone()).or_else(|| self.claim_owner())
     }
 
     /// The state saved when it was put to sleep.

@@ -1,6 +1,7 @@
 //! Rules are tested with objects in and decisions out.
 
 mod admission;
+mod claims;
 mod kinds;
 mod properties;
 mod rules;
