@@ -3,7 +3,7 @@
 use crate::custom::CustomKinds;
 use crate::source::Source;
 use crate::watch::Caches;
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -190,8 +190,12 @@ fn sets_of<'a>(pods: impl Iterator<Item = &'a Pod>) -> BTreeSet<Text> {
     pods.filter_map(|pod| Some(Member::of(&pod.metadata)?.set.into())).collect()
 }
 
-/// A cache that has lost its permission is empty, which must not pass for there being no such objects.
+/// A cache that has lost its permission is empty, and one that cannot decode an object leaves it out. Neither may pass
+/// for there being no such objects.
 fn all<T>(cache: &Cache<T>, namespace: Option<&str>) -> anyhow::Result<Vec<Arc<T>>> {
     ensure!(cache.state() == State::Synced, "the watch is refused; check the updater's RBAC");
+    if let Some(object) = cache.unreadable(namespace).first() {
+        bail!("{} cannot be read: {}", object.metadata.key(), object.error);
+    }
     Ok(cache.list(namespace).into_iter().map(|listed| listed.object).collect())
 }

@@ -117,6 +117,7 @@ fn audience(reason: Reason) -> Audience {
         | Reason::ToleranceExhausted
         | Reason::PdbBlocked
         | Reason::GroupDisrupted
+        | Reason::RunsToCompletion
         | Reason::EvictionFailed
         | Reason::RateLimited => Audience::Both,
         // A fault of the VPA is published once, and not for each of its pods.

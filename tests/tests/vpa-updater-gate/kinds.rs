@@ -5,7 +5,7 @@ use trimtab_e2e::start;
 use super::*;
 
 #[test]
-fn the_pods_of_each_kind_are_evicted() {
+fn the_pods_of_each_kind_but_a_job_are_evicted() {
     let t = start!(kubelets);
     let updater = updater(&t).arg("--min-replicas=1").private();
     t.apply(Workload::stateful_set("db"));
@@ -28,9 +28,10 @@ fn the_pods_of_each_kind_are_evicted() {
         only_pod(&t, name);
         autoscale_target(&t, name, &json!({"apiVersion": api_version, "kind": kind, "name": name}), &json!({}));
     }
-    for (_, _, name) in targets {
-        t.wait_event(&format!("vpa/{name}"), "EvictedPod");
+    for (_, kind, name) in targets {
+        t.wait_event(&format!("vpa/{name}"), if kind == "CronJob" { "RunsToCompletion" } else { "EvictedPod" });
     }
+    assert_eq!(evictions(&updater, "nightly").len(), 0);
     // The StatefulSet's new pod has the old one's name, and is told from it.
     t.wait_event("pod/db-0", "EvictionBackoff");
     assert_eq!(evictions(&updater, "db").len(), 1);
@@ -48,5 +49,20 @@ fn a_limit_range_caps_the_target_until_it_is_deleted() {
     autoscale(&t, "web", &json!({"minReplicas": 1}));
     wait_skipped(&updater, "web", "UpToDate", 1);
     t.delete("limitrange/cap");
+    wait_evicted(&t, &pod);
+}
+
+#[test]
+fn no_pod_is_evicted_while_a_limit_range_cannot_be_decoded() {
+    let t = start!(kubelets);
+    deploy(&t, &[("web", 1)]);
+    let pod = only_pod(&t, "web");
+    let spec = json!({"limits": [{"type": "Container", "min": {"cpu": "-1"}}]});
+    t.apply(json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "odd"}, "spec": spec}));
+    let updater = updater(&t).private();
+
+    autoscale(&t, "web", &json!({"minReplicas": 1}));
+    consistently("the pod stays", A_WHILE, || evictions(&updater, "web"), Vec::is_empty);
+    t.delete("limitrange/odd");
     wait_evicted(&t, &pod);
 }

@@ -45,10 +45,31 @@ impl Pod {
         self.status.holding(r#type).filter(|condition| self.is_current(condition.observed_generation))
     }
 
+    /// Whether it works until it is done, so that ending it early loses that work.
+    pub(crate) fn runs_to_completion(&self) -> bool {
+        runs_to_completion(&self.metadata, self.spec.restart_policy)
+    }
+
     /// Whether all its containers have ended for good.
     pub fn is_finished(&self) -> bool {
         matches!(self.status.phase, Phase::Succeeded | Phase::Failed)
     }
+}
+
+/// A Job's pod does, and so does one of any other batch controller, which has its containers end for good.
+pub(crate) fn runs_to_completion(pod: &Meta, restart_policy: RestartPolicy) -> bool {
+    restart_policy != RestartPolicy::Always || pod.controller.as_ref().is_some_and(|owner| &*owner.kind == "Job")
+}
+
+/// A pod's `spec.restartPolicy`.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
+pub(crate) enum RestartPolicy {
+    #[default]
+    #[serde(alias = "")]
+    Always,
+    /// `OnFailure`, `Never`, or one that Kubernetes adds later.
+    #[serde(other)]
+    Other,
 }
 
 /// The parts of a pod's `spec` that rules read.
@@ -64,6 +85,7 @@ pub struct PodSpec {
     pub init_containers: Arc<[Container]>,
     /// Resources of the pod as a whole.
     pub resources: Option<Box<Resources>>,
+    pub(crate) restart_policy: RestartPolicy,
 }
 
 /// The parts of a container that rules read.

@@ -132,6 +132,8 @@ pub enum Reason {
     PdbBlocked,
     /// Another group of the pod's LeaderWorkerSet is down.
     GroupDisrupted,
+    /// The pod runs to completion, as a Job's does, and the update would lose its work.
+    RunsToCompletion,
     /// The API server failed the eviction.
     EvictionFailed,
     /// The rate limit has no token left.

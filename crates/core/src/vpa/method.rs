@@ -96,7 +96,8 @@ fn obstacle(pod: &Pod, containers: &[Managed<'_>], mode: Mode, settings: &Settin
 }
 
 fn not_granted(pending: &PodCondition, settings: &Settings, clock: &Clock) -> Obstacle {
-    if pending.reason.as_deref() != Some("Deferred") {
+    // A reason that is not known says only that the resize is pending, so it gets the time of a deferred one.
+    if pending.reason.as_deref() == Some("Infeasible") {
         return Obstacle::Failed(quoting(pending, Reason::ResizeInfeasible, "the node cannot fit the resize"));
     }
     let timeout = settings.resize_deferred_timeout;

@@ -186,6 +186,12 @@ fn admit<'a>(
     }
     if disruptive {
         shared.room.admit(pod)?;
+        if pod.runs_to_completion() {
+            return Err(Reason::RunsToCompletion.because(
+                "the pod runs to completion, and an eviction or a restart would lose its work; later pods get the \
+                 values at admission, so use updateMode Initial, or InPlace with a resizePolicy of NotRequired",
+            ));
+        }
     }
     if let Some(history) = history {
         history.may_retry(pod, action, budget_room, clock)?;

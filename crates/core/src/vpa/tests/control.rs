@@ -88,13 +88,13 @@ fn a_replication_controller_has_a_plain_selector() {
 #[test]
 fn each_job_of_a_cron_job_is_a_group_as_large_as_its_unfinished_pods() {
     let job = |name| ("Job", json!({"metadata": {"name": name, "ownerReferences": owner("CronJob", "nightly")}}));
-    let mut world = World::of(5).vpa(targeting("CronJob", "nightly"));
+    let mut world = World::of(5).vpa(targeting("CronJob", "nightly")).policy(json!({"updateMode": "InPlace"}));
     let cron_job = json!({"metadata": {"name": "nightly"}, "spec": {"jobTemplate": {}}});
     world.workloads = vec![("CronJob", cron_job), job("a"), job("b")];
     for (index, job) in ["a", "a", "a", "a", "b"].into_iter().enumerate() {
         world = world.pod(index, owned_by("Job", job));
     }
-    world.check("evict evict ToleranceExhausted ToleranceExhausted BelowMinReplicas");
+    world.check("resize resize ToleranceExhausted ToleranceExhausted BelowMinReplicas");
     world
         .pod(0, nest("metadata.deletionTimestamp", json!(at(0))))
         .pod(1, nest("status.phase", json!("Succeeded")))

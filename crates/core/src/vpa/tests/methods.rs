@@ -34,7 +34,8 @@ fn each_mode_has_its_answer_to_each_state() {
         (resizing(pending, "Deferred", 300), "ResizeDeferred ResizeDeferred ResizeDeferred"),
         (resizing(pending, "Deferred", 301), "evict evict(ResizeDeferred) ResizeDeferred"),
         (resizing(pending, "Infeasible", 0), "evict evict(ResizeInfeasible) ResizeInfeasible"),
-        (resizing(pending, "Novel", 0), "evict evict(ResizeInfeasible) ResizeInfeasible"),
+        (resizing(pending, "Novel", 300), "ResizeDeferred ResizeDeferred ResizeDeferred"),
+        (resizing(pending, "Novel", 301), "evict evict(ResizeDeferred) ResizeDeferred"),
         (resizing(in_progress, "Error", 300), "ResizeInProgress ResizeInProgress ResizeInProgress"),
         (resizing(in_progress, "Error", 301), "evict evict(ResizeFailed) ResizeFailed"),
         (resizing(in_progress, "", 3600), "ResizeInProgress ResizeInProgress ResizeInProgress"),
@@ -90,4 +91,24 @@ fn requirements_bind_disruptive_actions() {
     requiring("Recreate", &["cpu"], down).pod(0, resources(json!({}))).check("evict");
     requiring("InPlace", &["cpu"], down).check("resize");
     requiring("InPlace", &["cpu"], down).pod(0, restarting_for("cpu")).check("EvictionRequirementsNotMet");
+}
+
+#[test]
+fn a_pod_that_runs_to_completion_is_never_evicted_or_restarted() {
+    let of_job = |mode| {
+        let mut world = World::single(mode).vpa(nest("spec.targetRef.kind", json!("Job")));
+        world.workloads[0].0 = "Job";
+        world.pod(0, nest("metadata.ownerReferences", owner("Job", "web")))
+    };
+    let infeasible = || resizing("PodResizePending", "Infeasible", 0);
+    of_job("Recreate").check("RunsToCompletion");
+    of_job("InPlaceOrRecreate").check("resize");
+    of_job("InPlaceOrRecreate").pod(0, infeasible()).check("RunsToCompletion(ResizeInfeasible)");
+    of_job("InPlace").pod(0, restarting_for("cpu")).check("RunsToCompletion");
+    of_job("InPlace").pod(0, restarting_for("memory")).check("resize");
+    of_job("Recreate").budget(0).check("PdbBlocked");
+
+    for (policy, expected) in [("Always", "evict"), ("OnFailure", "RunsToCompletion"), ("Never", "RunsToCompletion")] {
+        World::single("Recreate").pod(0, nest("spec.restartPolicy", json!(policy))).check(expected);
+    }
 }
