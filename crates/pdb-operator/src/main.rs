@@ -1,6 +1,7 @@
 //! Keeps one PodDisruptionBudget for each Deployment, StatefulSet and LeaderWorkerSet, as policies ask.
 
 mod cli;
+mod confirm;
 mod controller;
 mod crd;
 mod explain;

@@ -1,9 +1,10 @@
 //! Brings the PDBs of one namespace in line with its plan.
 
+use crate::confirm;
 use crate::controller::Controller;
 use crate::progress::Progress;
 use crate::watch::View;
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use std::time::Duration;
 use trimtab_core::object::{Key, Kind};
@@ -32,7 +33,7 @@ impl Controller {
             steps.for_each(|(decision, write)| self.reporter.would(decision, &write));
         } else {
             let (deletions, others) = steps.partition::<Vec<_>, _>(|(_, write)| matches!(write, Write::Delete(_)));
-            let lingering = self.delete(&view, deletions, &mut progress).await;
+            let lingering = self.delete(namespace, &view, deletions, &mut progress).await?;
             let free = others.into_iter().filter(|(decision, _)| !lingering.iter().any(|pdb| decision.waits_for(pdb)));
             self.send_all(&view, free, &mut progress).await;
             self.release_workloads(&view, &mut progress).await;
@@ -40,13 +41,30 @@ impl Controller {
         progress.finish(decisions.iter().filter_map(|decision| decision.recheck_at).chain(forget_at).min()).await
     }
 
-    /// Returns the PDBs that are still there: those that a finalizer holds, and those that could not be deleted.
-    async fn delete<'a>(&'a self, view: &View, mut steps: Vec<Step<'a>>, progress: &mut Progress<'a>) -> Vec<&'a Pdb> {
+    /// Returns the PDBs that are still there: those that a finalizer holds, and those that were not deleted.
+    async fn delete<'a>(
+        &'a self,
+        namespace: &str,
+        view: &View,
+        mut steps: Vec<Step<'a>>,
+        progress: &mut Progress<'a>,
+    ) -> Result<Vec<&'a Pdb>, ApiError> {
         let mut lingering: Vec<_> = steps.iter().filter_map(|(_, write)| write.pdb()).collect();
         steps.retain(|(_, write)| write.pdb().is_some_and(|pdb| !pdb.metadata.is_terminating()));
-        let deleted = self.send_all(view, steps.into_iter(), progress).await;
+        let mut deleted = Vec::new();
+        if !steps.is_empty() && confirm::policies(&self.api, &self.cluster, view, namespace).await? {
+            for batch in steps.chunks(WRITES_AT_ONCE) {
+                if progress.must_stop() {
+                    break;
+                }
+                let answers = batch.iter().map(|(decision, _)| confirm::decision(&self.api, view, decision));
+                let answers = try_join_all(answers).await?;
+                let confirmed = batch.iter().zip(answers).filter(|(_, holds)| *holds).map(|(step, _)| step.clone());
+                deleted.extend(self.send_all(view, confirmed, progress).await);
+            }
+        }
         lingering.retain(|pdb| !pdb.metadata.finalizers.is_empty() || !deleted.contains(&pdb.metadata.key()));
-        lingering
+        Ok(lingering)
     }
 
     /// Returns the PDBs that were written.

@@ -21,6 +21,7 @@ pub struct Cluster {
     pub workloads: [(WorkloadKind, Cache<Workload>); 3],
     pub pdbs: Cache<Pdb>,
     pub policies: Cache<Policy>,
+    pub policy_query: Query,
     crds: Cache<Crd>,
     /// How many policies were seen to go, and how many of those are known not to have gone with their CRD.
     departures: AtomicU64,
@@ -47,6 +48,7 @@ impl Cluster {
             }),
             pdbs: Cache::new(query(Kind::POD_DISRUPTION_BUDGET)),
             policies: Cache::new(query(Policy::KIND)),
+            policy_query: query(Policy::KIND),
             crds: Cache::over([definition(Policy::KIND), definition(Kind::LEADER_WORKER_SET)]),
             departures: AtomicU64::new(0),
             confirmed_departures: AtomicU64::new(0),

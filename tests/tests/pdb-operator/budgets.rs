@@ -75,7 +75,7 @@ fn a_users_pdb_wins_and_a_settled_operator_is_silent() {
     assert_settled(&t, &operator);
     let requests = operator.requests();
     assert!(!requests.iter().any(|request| request.is_write() && request.at > killed_at), "{requests:#?}");
-    assert!(!requests.iter().any(|request| request.name == "mine"));
+    assert!(!requests.iter().any(|request| request.is_write() && request.name == "mine"));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod budgets;
 mod certificates;
 mod guard;
+mod lag;
 mod policies;
 mod sets;
 mod takeover;
