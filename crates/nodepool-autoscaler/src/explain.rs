@@ -117,7 +117,10 @@ fn of_pool(cluster: &Cluster<'_>, pool: &NodePool) -> Vec<Decision> {
 fn details(check: &Check, scaling: &Scaling) -> Value {
     let decision = &check.decision;
     let stuck: Map<_, _> = check.stuck_pods.iter().map(|(pod, why)| (pod.to_string(), json!(why))).collect();
-    let chose_a_victim = matches!(decision.reason, Reason::BelowThresholds | Reason::NoRemovableNode);
+    let chose_a_victim = matches!(
+        decision.reason,
+        Reason::BelowThresholds | Reason::NoRemovableNode | Reason::PoolDeleted | Reason::DeletionBlocked
+    );
     json!({
         "size": check.size,
         "power": check.power.state,

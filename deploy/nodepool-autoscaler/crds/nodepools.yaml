@@ -631,7 +631,7 @@ spec:
                     type: string
                 type: object
               conditions:
-                description: "`Ready`, `MetricsAvailable`, `ProviderReady`, `ScheduleValid` and `Degraded`."
+                description: "`Ready`, `MetricsAvailable`, `ProviderReady`, `ScheduleValid`, `Degraded` and, in a pool that is being deleted, `DeletionBlocked`."
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -713,6 +713,15 @@ spec:
                     id:
                       description: The provider's own name for the VM, once it is known to exist.
                       type: string
+                    launchTime:
+                      description: When the pool launched it. Absent if the pool adopted it.
+                      format: date-time
+                      type: string
+                    localVolume:
+                      description: >-
+                        A PersistentVolume whose data is, or may be, on the VM. While there is one, the
+                        VM and its Node are not deleted.
+                      type: string
                     missingSince:
                       description: Since when the provider has not listed it.
                       format: date-time
@@ -722,8 +731,8 @@ spec:
                       type: string
                     neverJoined:
                       description: >-
-                        True from its launch until its Node is first Ready. Only such a machine's data
-                        disk is deleted with it.
+                        True from its launch until a Node first registers for it. Only such a machine's
+                        data disk is deleted with it.
                       type: boolean
                     node:
                       description: The name that its Node has, or last had.
@@ -756,6 +765,7 @@ spec:
                       - ScaleDown
                       - Power
                       - User
+                      - JoinTimeout
                       type: string
                   type: object
                 type: array

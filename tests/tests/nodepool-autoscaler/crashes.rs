@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
-use trimtab_e2e::fixtures::pool::{OWNER, Pool, flags, shipped};
+use trimtab_e2e::fixtures::pool::{Pool, flags, shipped};
 use trimtab_e2e::{Controller, Test, Value, Workload, eventually_eq, json, start};
 
 #[test]
@@ -15,8 +15,7 @@ fn a_kill_around_any_step_leaks_doubles_and_cordons_nothing() {
     let installed = shipped(&t);
     let (process, provider) = Process::start(&t, &installed, &pool);
     let scaling = json!({"maxNodes": 2, "scaleDownWindow": "1s", "scaleDownAction": "Stop"});
-    let mut manifest = pool.manifest(&installed, "phantom", scaling);
-    manifest["metadata"]["labels"][OWNER] = json!(pool.name);
+    let mut manifest = pool.own_manifest(&installed, "phantom", scaling);
     manifest["spec"]["infrastructure"]["provider"]["http"]["url"] = json!(provider);
 
     t.apply(manifest);

@@ -1,8 +1,8 @@
 //! Missing metrics, a provider that refuses, a VM that never joins, a bad schedule, a lost right, and a dry run.
 
-use trimtab_e2e::fixtures::pool::{JOIN_SECRET, OWNER, Pool, TOKEN, install, shipped};
+use trimtab_e2e::fixtures::pool::{JOIN_SECRET, Pool, TOKEN, UNIDENTIFIED_NODES, install, shipped};
 use trimtab_e2e::proxy::{Flow, Proxy};
-use trimtab_e2e::{Value, condition, eventually, json, start};
+use trimtab_e2e::{Lock, Value, condition, eventually, json, start};
 
 #[test]
 fn nothing_is_removed_without_fresh_metrics() {
@@ -31,6 +31,7 @@ fn nothing_is_removed_without_fresh_metrics() {
 fn failed_launches_back_off_and_show_no_secret() {
     let t = start!(kubelets);
     let Some(pool) = Pool::new(&t) else { return };
+    let _only_identified_nodes = Lock::exclusive(UNIDENTIFIED_NODES);
     let controller = shipped(&t);
     let mut manifest = pool.manifest(&controller, "dud", json!({"maxNodes": 1, "joinTimeout": "3s"}));
     manifest["spec"]["infrastructure"]["provider"]["http"]["parameters"]["refuse"] = json!("Quota");
@@ -94,8 +95,7 @@ fn a_dry_run_reports_and_touches_nothing() {
     let t = start!(kubelets);
     let Some(pool) = Pool::new(&t) else { return };
     let controller = install(&t, &pool.name).arg("--dry-run").private();
-    let mut manifest = pool.manifest(&controller, "phantom", json!({"maxNodes": 1}));
-    manifest["metadata"]["labels"][OWNER] = json!(pool.name);
+    let manifest = pool.own_manifest(&controller, "phantom", json!({"maxNodes": 1}));
     t.apply(manifest);
 
     let status = pool.wait_for_reason("BelowMinimum");
@@ -112,8 +112,7 @@ fn nodes_that_may_no_longer_be_read_are_not_taken_for_gone() {
     let Some(pool) = Pool::new(&t) else { return };
     let proxy = Proxy::start(|_, forward| forward());
     let controller = install(&t, &pool.name).behind(&proxy).private();
-    let mut manifest = pool.manifest(&controller, "phantom", json!({"maxNodes": 1}));
-    manifest["metadata"]["labels"][OWNER] = json!(pool.name);
+    let mut manifest = pool.own_manifest(&controller, "phantom", json!({"maxNodes": 1}));
     manifest["spec"]["infrastructure"]["provider"]["http"]["url"] = json!(format!("http://{}", pool.cloud.outside));
     t.apply(manifest);
     pool.wait_for_machines(&["Running"]);
@@ -125,11 +124,7 @@ fn nodes_that_may_no_longer_be_read_are_not_taken_for_gone() {
         rules.as_array().unwrap().iter().filter(|rule| rule["resources"] != json!(["nodes"])).collect();
     t.patch(&role, json!({"rules": others}));
     let drop_watch = || {
-        proxy
-            .watches()
-            .iter()
-            .filter(|watch| watch.call.resource == "nodes")
-            .for_each(|watch| watch.set(Flow::Dropped));
+        proxy.set_flow("nodes", Flow::Dropped);
         controller.logs()
     };
     eventually("the cache of nodes is given up", drop_watch, |logs| logs.contains("RBAC forbids"));

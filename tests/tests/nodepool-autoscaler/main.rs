@@ -2,7 +2,9 @@
 
 mod admission;
 mod crashes;
+mod deletion;
 mod faults;
+mod identity;
 mod scaling;
 mod stateful;
 mod tripwire;

@@ -39,7 +39,7 @@ fn a_pending_pod_brings_one_node_which_is_stopped_and_restarted() {
     let labels = [("pool", &*pool.name), ("action", "scaleUp"), ("reason", "PendingPods")];
     assert_eq!(controller.metrics().sum("trimtab_nodepool_actions_total", &labels), Some(2.0));
 
-    pool.delete();
+    pool.delete_by_force();
     let series = || controller.metrics().sum("trimtab_nodepool_actions_total", &labels);
     eventually("the pool's series go with it", series, Option::is_none);
 }
@@ -125,7 +125,7 @@ fn a_power_schedule_stops_and_starts_the_pool() {
     t.wait_event(&pool.object, "PoolStarted");
     assert_eq!(pool.calls(), ["launch", "stop", "start"]);
     t.delete("pdb/web");
-    pool.delete();
+    pool.delete_by_force();
 }
 
 /// A budget that allows no eviction.

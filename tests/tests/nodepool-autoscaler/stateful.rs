@@ -3,8 +3,8 @@
 //! The filesystems are tmpfs, so the test plays the part of whatever would make them larger.
 
 use std::process::Command;
-use trimtab_e2e::fixtures::pool::{A_FEW_CHECKS, OWNER, POOL_LABEL, Pool, install};
-use trimtab_e2e::{Test, Value, Workload, consistently, eventually, json, name_of, start};
+use trimtab_e2e::fixtures::pool::{A_FEW_CHECKS, CRD, POOL_LABEL, Pool, UNIDENTIFIED_NODES, install};
+use trimtab_e2e::{Lock, Test, Value, Workload, consistently, eventually, json, name_of, start};
 
 /// Runs a shell script on a node, and returns its output.
 fn on_node(t: &Test, node: &str, script: &str) -> String {
@@ -33,8 +33,7 @@ fn a_stateful_node_keeps_its_disk_which_grows_step_by_step() {
         }
     });
     let controller = controller.private();
-    let mut manifest = pool.manifest(&controller, "kubelet", json!({"maxNodes": 2, "autoscale": false}));
-    manifest["metadata"]["labels"][OWNER] = json!(pool.name);
+    let mut manifest = pool.own_manifest(&controller, "kubelet", json!({"maxNodes": 2, "autoscale": false}));
     manifest["spec"]["infrastructure"]["dataDisk"] = json!({"sizeGiB": 10});
     manifest["spec"]["stateful"] = json!({"autogrow": {"enabled": true, "maxSizeGiB": 13}});
     t.apply(manifest);
@@ -93,7 +92,7 @@ fn a_stateful_node_keeps_its_disk_which_grows_step_by_step() {
 #[test]
 fn a_filling_claim_grows_once_per_cooldown_up_to_its_maximum() {
     let t = start!(kubelets);
-    let _crd = trimtab_e2e::Lock::shared(trimtab_e2e::fixtures::pool::CRD);
+    let _locks = [CRD, UNIDENTIFIED_NODES].map(Lock::shared);
     let _controller = install(&t, t.name()).component("storage-autoresize").arg("--metrics-max-age=5m").private();
     let node = t.node().add();
     fill(&t, node.name(), "/var/lib/volume", 10);

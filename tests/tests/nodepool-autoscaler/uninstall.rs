@@ -20,8 +20,7 @@ fn deleting_the_crd_terminates_no_vm() {
     let Some(pool) = Pool::holding(&t, None) else { return };
     let shared = Lock::shared(CRD);
     let controller = install(&t, &pool.name).without_arg("--leader-elect").private();
-    let mut manifest = pool.manifest(&controller, "phantom", json!({"maxNodes": 1}));
-    manifest["metadata"]["labels"][OWNER] = json!(pool.name);
+    let manifest = pool.own_manifest(&controller, "phantom", json!({"maxNodes": 1}));
     t.apply(&manifest);
     let machines = pool.wait_for_machines(&["Running"]);
 

@@ -91,7 +91,7 @@ fn a_run_goes_on_with_another_pod_when_the_pool_drains_its_node() {
     assert_eq!(after["validation"]["startedAt"], before["startedAt"], "it is the same run");
     wait_sized(&t, "web", 2, &candidate());
     assert_never_failed(&t);
-    pool.delete();
+    pool.delete_by_force();
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn a_drain_takes_one_group_and_the_updater_then_spares_the_other() {
     let second_group = ["cache-1-0", "cache-1-1"];
     eventually_eq("the drain goes on", || sets::evicted(&t, "cache"), second_group);
     sets::remove(&t, second_group);
-    pool.delete();
+    pool.delete_by_force();
 }
 
 /// Stands in for the scheduler, so that the test says which pod is on which node.

@@ -43,7 +43,7 @@ impl<'a> Shop<'a> {
     pub fn close(self) {
         self.t.delete(WEB);
         self.t.wait_gone("pdb/web-pdb");
-        self.pool.delete();
+        self.pool.delete_by_force();
     }
 
     pub fn wait_interrupted(&self) {

@@ -2,7 +2,7 @@
 
 /// The Node label that names its pool.
 pub const POOL_LABEL: &str = "trimtab.dev/node-pool";
-/// The Node label that names its machine. It counts only on a Node without a `providerID`.
+/// The Node label that names its machine. It counts where the Node's `providerID` does not identify the VM.
 pub const MACHINE_LABEL: &str = "trimtab.dev/machine";
 /// The Node label that is `true` where the VM has a data disk.
 pub const DATA_DISK_LABEL: &str = "trimtab.dev/data-disk";
@@ -12,7 +12,7 @@ pub const MANAGED: &str = "trimtab.dev/managed";
 pub const CORDONED_BY: &str = "trimtab.dev/cordoned-by";
 /// The finalizer that holds a pool until its VMs are gone.
 pub const FINALIZER: &str = "trimtab.dev/node-pool";
-/// The pool annotation that, set to `Orphan`, lets its VMs outlive it.
+/// The pool annotation that says what becomes of its VMs when it is deleted: `Delete`, `Orphan` or `Force`.
 pub const DELETION_POLICY: &str = "trimtab.dev/deletion-policy";
 
 /// The cloud tag that names a VM's cluster.

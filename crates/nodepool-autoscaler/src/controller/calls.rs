@@ -196,7 +196,7 @@ impl Pass<'_> {
 fn for_rules(listed: &provider::Vm) -> Vm {
     let mut vm = Vm::default();
     (vm.machine, vm.id, vm.provider_id) = (listed.machine.clone(), listed.id.clone(), listed.provider_id.clone());
-    vm.unfinished = listed.unfinished;
+    (vm.node, vm.unfinished) = (listed.node.clone(), listed.unfinished);
     vm.state = match listed.state {
         State::Pending => VmState::Pending,
         State::Running => VmState::Running,

@@ -5,6 +5,7 @@
 mod account;
 mod autoresize;
 mod calls;
+mod confirm;
 mod finalizer;
 mod nodes;
 mod pass;

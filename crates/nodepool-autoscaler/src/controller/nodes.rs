@@ -31,6 +31,8 @@ impl Pass<'_> {
         }
         // A drain is judged by its own pods, and by the volumes that are pinned to its node.
         let mut objects = Objects::default();
+        objects.nodes = nodes.to_vec();
+        objects.claims = context.caches.claims.objects()?;
         objects.volumes = context.caches.volumes.objects()?;
         let cluster = Cluster::new(&objects, &context.settings, Timestamp::now());
         for (machine, node) in draining {
@@ -84,9 +86,17 @@ impl Context {
                     .await
             }
             NodeChore::Label(labels) => patch(json!({"metadata": {"labels": labels}})).await,
-            NodeChore::Delete => self.api.delete(&Kind::NODE, &key, uid, None).await,
+            NodeChore::Delete => self.delete_node(node).await,
         };
         done.or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })
+    }
+
+    /// A Node that has become Ready since the cache showed it has a running VM, whatever the provider lists.
+    async fn delete_node(&self, node: &Node) -> Result<(), ApiError> {
+        let key = node.metadata.key();
+        let current = self.api.get::<Node>(&Kind::NODE, &key).await?;
+        let Some(current) = current.filter(|current| node.ready || !current.ready) else { return Ok(()) };
+        self.api.delete(&Kind::NODE, &key, &node.metadata.uid, Some(&current.version)).await
     }
 
     /// A cordon that is already there gets no mark, so that someone else's outlasts our drain.

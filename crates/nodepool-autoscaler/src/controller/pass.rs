@@ -30,7 +30,7 @@ impl Pass<'_> {
             return Ok(self.until_due(&check));
         }
 
-        let inventory = self.take_inventory().await?;
+        let mut inventory = self.take_inventory().await?;
         let objects = context.caches.objects(context.measure.for_check().await)?;
         let observed = objects.nodes.clone();
         self.ledger.advance(Timestamp::now());
@@ -38,7 +38,8 @@ impl Pass<'_> {
         let before = self.states();
         let check = self.decide(objects).await?;
         self.drain(&observed).await?;
-        if let Some(inventory) = &inventory {
+        if let Some(inventory) = &mut inventory {
+            self.confirm(inventory, &observed).await?;
             self.call_provider(inventory).await?;
         }
         let nodes = context.caches.nodes.objects()?;

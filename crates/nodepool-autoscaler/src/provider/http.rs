@@ -223,6 +223,7 @@ impl From<Machine> for Vm {
                 MachineState::Stopped => State::Stopped,
                 MachineState::Terminating => State::Terminating,
             },
+            node: None,
             unfinished: false,
             data_disk: machine.data_disk.map(data_disk),
             tags: machine.tags.unwrap_or_default(),

@@ -130,6 +130,8 @@ pub struct Vm {
     pub id: String,
     /// What its Node has as `spec.providerID`. It may come late.
     pub provider_id: Option<String>,
+    /// The name of its Node, where the provider knows it.
+    pub node: Option<String>,
     pub state: State,
     /// Its data disk is still to be created or attached: [`Provider::launch`] must be called again.
     pub unfinished: bool,

@@ -82,7 +82,7 @@ fn start(pool: &NodePool, spec: &mut Value, node: &str) -> Result<(), Refusal> {
     if request["stopped"] != true {
         let machine = machine_of(pool, node)?;
         let remedy = match machine.stopped_by.filter(|_| machine.state == MachineState::Stopped) {
-            Some(StoppedBy::ScaleDown) => Some("the autoscaler; raise minNodes"),
+            Some(StoppedBy::ScaleDown | StoppedBy::JoinTimeout) => Some("the autoscaler; raise minNodes"),
             Some(StoppedBy::Power) => Some("the pool's power settings; pin the pool to Running"),
             Some(StoppedBy::User) | None => None,
         };

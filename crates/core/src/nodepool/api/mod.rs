@@ -41,8 +41,35 @@ impl NodePool {
 
     /// Whether deleting the pool leaves its VMs alone.
     pub fn orphans_its_machines(&self) -> bool {
-        self.metadata.annotations.get(keys::DELETION_POLICY).is_some_and(|policy| policy.eq_ignore_ascii_case("Orphan"))
+        self.deletion_policy() == Ok(DeletionPolicy::Orphan)
     }
+
+    /// Whether it is being deleted, and its user accepts the loss of whatever is on its VMs.
+    pub(in crate::nodepool) fn is_deleted_by_force(&self) -> bool {
+        self.metadata.is_terminating() && self.deletion_policy() == Ok(DeletionPolicy::Force)
+    }
+
+    /// The error is the text of an annotation that names no policy.
+    pub(in crate::nodepool) fn deletion_policy(&self) -> Result<DeletionPolicy, &str> {
+        let text = self.metadata.annotations.get(keys::DELETION_POLICY).unwrap_or_default().trim();
+        match &*text.to_ascii_lowercase() {
+            "" | "delete" => Ok(DeletionPolicy::Delete),
+            "orphan" => Ok(DeletionPolicy::Orphan),
+            "force" => Ok(DeletionPolicy::Force),
+            _ => Err(text),
+        }
+    }
+}
+
+/// What becomes of the VMs of a pool that is deleted.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(in crate::nodepool) enum DeletionPolicy {
+    /// Each is terminated once a scale-down could remove it.
+    Delete,
+    /// They stay.
+    Orphan,
+    /// They are drained and terminated, whatever is on them.
+    Force,
 }
 
 #[derive(Default, Deserialize)]

@@ -32,6 +32,11 @@ impl Spec {
         self.infrastructure.data_disk.is_some()
     }
 
+    /// Cluster API cannot power a VM off, so it stops a machine by deleting the VM and keeping the entry.
+    pub(in crate::nodepool) fn stops_by_deleting(&self) -> bool {
+        self.infrastructure.provider.cluster_api.is_some()
+    }
+
     /// What is asked of the Node with this name.
     pub(crate) fn node_request(&self, node: &str) -> Option<&StatefulNode> {
         self.stateful.as_ref()?.nodes.iter().find(|request| request.name == node)

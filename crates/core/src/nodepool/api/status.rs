@@ -2,6 +2,7 @@
 
 use crate::condition::Condition;
 use crate::nodepool::ResourceList;
+use crate::object::Meta;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -39,7 +40,8 @@ pub struct Status {
     /// Data disks that outlived their VMs. The provider still bills them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub retained_disks: Vec<RetainedDisk>,
-    /// `Ready`, `MetricsAvailable`, `ProviderReady`, `ScheduleValid` and `Degraded`.
+    /// `Ready`, `MetricsAvailable`, `ProviderReady`, `ScheduleValid`, `Degraded` and, in a pool that is being deleted,
+    /// `DeletionBlocked`.
     #[cfg_attr(feature = "crd", schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"])))]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
@@ -68,6 +70,10 @@ pub struct Machine {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
     pub since: Option<Timestamp>,
+    /// When the pool launched it. Absent if the pool adopted it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
+    pub launch_time: Option<Timestamp>,
     /// Why it is being drained, is stopped, or was stopped before this start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stopped_by: Option<StoppedBy>,
@@ -83,12 +89,32 @@ pub struct Machine {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
     pub missing_since: Option<Timestamp>,
-    /// True from its launch until its Node is first Ready. Only such a machine's data disk is deleted with it.
+    /// True from its launch until a Node first registers for it. Only such a machine's data disk is deleted with it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub never_joined: bool,
     /// Its data disk, as the provider reports it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data_disk: Option<Disk>,
+    /// A PersistentVolume whose data is, or may be, on the VM. While there is one, the VM and its Node are not deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub local_volume: Option<String>,
+}
+
+impl Machine {
+    /// Whether it is known to have been launched after `object` was created, so that this is not its Node or volume.
+    pub(in crate::nodepool) fn is_younger_than(&self, object: &Meta) -> bool {
+        object.creation_timestamp.is_some_and(|created| Some(created) < self.launched_at())
+    }
+
+    /// A machine that the pool is launching has been in that state since its launch.
+    pub(in crate::nodepool) fn launched_at(&self) -> Option<Timestamp> {
+        self.launch_time.or(self.since.filter(|_| self.state == MachineState::Launching && self.never_joined))
+    }
+
+    /// Whether no pod can have written to its data disk.
+    pub(in crate::nodepool) fn is_unused(&self) -> bool {
+        self.never_joined && self.node.is_none()
+    }
 }
 
 /// Where a machine is in its life.
@@ -145,6 +171,8 @@ pub enum StoppedBy {
     Power,
     /// `stateful.nodes` asks for it.
     User,
+    /// Its Node did not become usable in time.
+    JoinTimeout,
 }
 
 /// A machine's data disk.

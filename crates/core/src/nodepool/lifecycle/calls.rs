@@ -2,7 +2,7 @@
 
 use super::{Inventory, Ledger, VmState, digest, label};
 use crate::nodepool::MachineState::{Launching, Running, Starting, Stopped, Stopping};
-use crate::nodepool::{Action, DiskDecision, Machine, Reason, Vm};
+use crate::nodepool::{Action, DiskDecision, Machine, Reason, StoppedBy, Vm};
 
 /// A call to the provider. Each can be repeated without harm.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +40,11 @@ impl Call {
         }
     }
 
+    /// Whether it would destroy something that is not going already.
+    pub(super) fn needs_confirmation(&self) -> bool {
+        matches!(self, Self::Terminate { vm, with_disk } if *with_disk || vm.state != VmState::Terminating)
+    }
+
     /// Its name in metrics and messages.
     pub fn operation(&self) -> &'static str {
         match self {
@@ -63,10 +68,17 @@ pub fn launch_token(pool_uid: &str, machine: &str) -> String {
 
 impl Ledger {
     /// The calls that are due, going by a list that was just taken in. Store the status before making them.
+    /// None of them deletes a VM or a disk unless the list has been through [`Self::confirm`].
     pub fn calls(&self, inventory: &Inventory) -> Vec<Call> {
+        let mut calls = self.wanted_calls(inventory);
+        calls.retain(|call| inventory.is_confirmed || !call.needs_confirmation());
+        calls
+    }
+
+    pub(super) fn wanted_calls(&self, inventory: &Inventory) -> Vec<Call> {
         let own = self.machines().iter().filter_map(|machine| self.call_for(machine, inventory.vms.get(&machine.name)));
         let surplus = inventory.surplus.iter().map(|vm| {
-            let with_disk = self.machine(&vm.machine).is_some_and(|machine| machine.never_joined);
+            let with_disk = self.machine(&vm.machine).is_some_and(Machine::is_unused);
             Call::Terminate { vm: vm.clone(), with_disk }
         });
         own.chain(surplus).collect()
@@ -77,7 +89,7 @@ impl Ledger {
         let Some(vm) = vm.cloned() else { return (machine.state == Launching && machine.id.is_none()).then(launch) };
         match (machine.state, vm.state) {
             (_, VmState::Terminated) => None,
-            _ if self.is_going(machine) => Some(Call::Terminate { vm, with_disk: machine.never_joined }),
+            _ if self.is_going(machine) => Some(Call::Terminate { vm, with_disk: machine.is_unused() }),
             (Starting, VmState::Stopped) => Some(Call::Start(vm)),
             (Stopping, VmState::Pending | VmState::Running) => Some(Call::Stop(vm)),
             (Launching | Starting | Running, _) if vm.unfinished => Some(launch()),
@@ -130,6 +142,7 @@ impl Ledger {
                 if self.owns(vm)
                     && vm.state == VmState::Running
                     && !machine.never_joined
+                    && machine.stopped_by != Some(StoppedBy::JoinTimeout)
                     && self.is_powered()
                     && !self.is_deleted() =>
             {

@@ -2,7 +2,7 @@
 
 use super::Ledger;
 use crate::nodepool::MachineState::{Stopping, Terminating};
-use crate::nodepool::{Cluster, Node, Pod, ScaleDownAction, StoppedBy, elapsed};
+use crate::nodepool::{Blocker, Cluster, Node, Pod, ScaleDownAction, StoppedBy, elapsed};
 use jiff::SignedDuration;
 
 const DETACH_LIMIT: SignedDuration = SignedDuration::from_secs(60);
@@ -27,10 +27,21 @@ impl Ledger {
         let left: Vec<_> = pods.iter().filter(|pod| pod.is_app() && !is_over(pod)).collect();
         let to_evict: Vec<_> = left.iter().copied().filter(|pod| !pod.metadata.is_terminating()).collect();
 
-        let is_optional = !self.is_deleted() && machine.stopped_by.is_none_or(|by| by == StoppedBy::ScaleDown);
-        if let Some(blocker) = cluster.protection(node, &to_evict).filter(|_| is_optional) {
+        // A stop that someone asked for goes ahead whatever runs on the node, unless it deletes the VM and its data.
+        let is_stop = !self.is_deleted() && matches!(machine.stopped_by, Some(StoppedBy::Power | StoppedBy::User));
+        let is_forced = self.pool.is_deleted_by_force();
+        let guards_data = !is_forced && (!is_stop || self.spec.stops_by_deleting());
+        let volumes = if guards_data { cluster.volumes_lost_with(node, &left) } else { Vec::new() };
+        let has_data = volumes.iter().any(|volume| cluster.claim_of(volume).is_some());
+        let protected =
+            to_evict.iter().filter_map(|pod| pod.eviction_blocker()).min().filter(|_| !is_forced && !is_stop);
+        if let Some(blocker) = has_data.then_some(Blocker::LocalData).or(protected) {
             self.give_up_removal(name, format!("Keeping {}: {blocker} applies now", node.name()));
             return Drain::Over;
+        }
+        // The volume of an evicted pod's ephemeral claim outlives that claim for a moment.
+        if !volumes.is_empty() {
+            return Drain::Evict(Vec::new());
         }
         let Some(first) = left.first() else { return Drain::Empty };
         let limit = self.spec.scaling.drain_timeout;
@@ -52,7 +63,11 @@ impl Ledger {
             return self.edit(name, |machine| _ = machine.empty_since.get_or_insert(now));
         }
         let by = machine.stopped_by.unwrap_or(StoppedBy::ScaleDown);
-        let for_good = by == StoppedBy::ScaleDown && self.spec.scaling.scale_down_action == ScaleDownAction::Terminate;
+        let for_good = match by {
+            StoppedBy::ScaleDown => self.spec.scaling.scale_down_action == ScaleDownAction::Terminate,
+            StoppedBy::JoinTimeout => true,
+            StoppedBy::Power | StoppedBy::User => false,
+        };
         self.enter(name, if for_good || self.is_deleted() { Terminating } else { Stopping }, Some(by));
     }
 }

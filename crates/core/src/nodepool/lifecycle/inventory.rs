@@ -23,6 +23,8 @@ pub struct Vm {
     pub id: String,
     /// What its Node has as `spec.providerID`. It may come late.
     pub provider_id: Option<String>,
+    /// The name of its Node, where the provider knows it. That Node may be another cluster's.
+    pub node: Option<String>,
     /// What it is doing.
     pub state: VmState,
     /// Whether its launch has further steps to take.
@@ -54,13 +56,15 @@ pub struct Inventory {
     pub(super) vms: BTreeMap<String, Vm>,
     /// Second VMs under a machine's name.
     pub(super) surplus: Vec<Vm>,
+    /// Whether it has been through [`Ledger::confirm`].
+    pub(super) is_confirmed: bool,
 }
 
 impl Ledger {
     /// Takes in a complete list of the pool's VMs.
     pub fn take_inventory(&mut self, listed: &[Vm], nodes: &[Arc<Node>]) -> Inventory {
         let nodes = NodeIndex::new(nodes);
-        let node_of = |vm: &Vm| nodes.with_id(vm.provider_id.as_deref());
+        let node_of = |vm: &Vm| nodes.with_id(vm.provider_id.as_deref(), Some(&vm.id));
         let mut by_name = BTreeMap::<&str, Vec<&Vm>>::new();
         for vm in listed {
             by_name.entry(&vm.machine).or_default().push(vm);
@@ -71,8 +75,9 @@ impl Ledger {
             vms.sort_by_key(|vm| {
                 (vm.state == VmState::Terminated, node_of(vm).is_none(), Some(&vm.id) != known, &vm.id)
             });
-            let is_surplus =
-                |vm: &&&Vm| vm.state != VmState::Terminated && (node_of(vm).is_none() || self.is_deleted());
+            let is_surplus = |vm: &&&Vm| {
+                vm.state != VmState::Terminated && (node_of(vm).is_none() || self.pool.is_deleted_by_force())
+            };
             inventory.surplus.extend(vms[1..].iter().filter(is_surplus).map(|vm| (*vm).clone()));
             if self.machine(name).is_none() {
                 self.adopt(vms[0]);
@@ -89,8 +94,9 @@ impl Ledger {
                     self.follow(&machine, vm.state, node);
                 }
                 None if self.has_vanished(&machine) => {
-                    // A Node that still reports has a VM, which has only lost its tags. It stays, unmanaged.
-                    let dead = node.filter(|node| !node.ready || self.is_going(&machine));
+                    // The VM may only have lost its tags. So a Node that still reports, or has data, stays unmanaged.
+                    let is_dead = |node: &&Node| !node.ready && machine.local_volume.is_none();
+                    let dead = node.filter(|node| is_dead(node) || self.is_going(&machine));
                     inventory.gone.push((machine.name, dead.cloned()));
                 }
                 None if machine.id.is_some() || !matches!(machine.state, Launching | Stopped) => {
@@ -106,7 +112,7 @@ impl Ledger {
     /// Lets go of a machine whose VM and Node are gone.
     pub fn forget(&mut self, name: &str) {
         let Some(machine) = self.machine(name).cloned() else { return };
-        if machine.state == Stopping && self.stops_by_deleting() {
+        if machine.state == Stopping && self.spec.stops_by_deleting() {
             self.enter(name, Stopped, machine.stopped_by);
             self.edit(name, |machine| (machine.id, machine.provider_id, machine.missing_since) = (None, None, None));
             return;
@@ -119,7 +125,7 @@ impl Ledger {
         }
         // Only a terminate of our own deletes the disk.
         if let Some(disk) =
-            machine.data_disk.as_ref().filter(|_| !(machine.never_joined && machine.state == Terminating))
+            machine.data_disk.as_ref().filter(|_| !(machine.is_unused() && machine.state == Terminating))
         {
             self.retain(name, disk);
         }
@@ -162,6 +168,7 @@ impl Ledger {
             if machine.id.replace(vm.id.clone()).is_some_and(|old| old != vm.id) || vm.provider_id.is_some() {
                 machine.provider_id.clone_from(&vm.provider_id);
             }
+            machine.node = machine.node.take().or_else(|| vm.node.clone());
             machine.missing_since = None;
             // A disk is detached before its VM is gone, and has to be remembered past that.
             if let Some(listed) = vm.data_disk.clone() {
@@ -184,7 +191,8 @@ impl Ledger {
             (Starting, VmState::Stopped) if machine.stopped_by.is_some() => {}
             (Launching | Starting | Running | Draining, VmState::Stopped) => {
                 let asked = self.spec.node_request(label(machine)).is_some_and(|request| request.stopped);
-                let by = if asked { StoppedBy::User } else { machine.stopped_by.unwrap_or(StoppedBy::ScaleDown) };
+                let before = machine.stopped_by.filter(|by| *by != StoppedBy::JoinTimeout);
+                let by = if asked { StoppedBy::User } else { before.unwrap_or(StoppedBy::ScaleDown) };
                 self.enter(name, Stopped, Some(by));
                 self.note("NodeStopped", format!("Something else stopped the VM of {}", label(machine)));
             }
@@ -199,7 +207,7 @@ impl Ledger {
 
     /// Whether we are deleting its VM.
     pub(super) fn is_going(&self, machine: &Machine) -> bool {
-        machine.state == Terminating || (machine.state == Stopping && self.stops_by_deleting())
+        machine.state == Terminating || (machine.state == Stopping && self.spec.stops_by_deleting())
     }
 
     /// Whether a machine that this list lacks has been missing from enough lists before.

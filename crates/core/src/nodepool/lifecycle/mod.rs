@@ -4,6 +4,7 @@
 //! the status and the provider's list alone, so any process can carry on from any point.
 
 mod calls;
+mod confirm;
 mod drain;
 mod inventory;
 mod nodes;
@@ -102,11 +103,6 @@ impl Ledger {
         self.pool.status.power.as_ref().is_none_or(|power| power.state == PowerState::Running)
     }
 
-    /// Cluster API cannot power a VM off, so it stops a machine by deleting the VM and keeping the entry.
-    fn stops_by_deleting(&self) -> bool {
-        self.spec.infrastructure.provider.cluster_api.is_some()
-    }
-
     fn machine(&self, name: &str) -> Option<&Machine> {
         self.machines().iter().find(|machine| machine.name == name)
     }
@@ -124,6 +120,7 @@ impl Ledger {
     fn enter(&mut self, name: &str, state: MachineState, stopped_by: Option<StoppedBy>) {
         let since = Some(self.now);
         self.edit(name, |machine| {
+            machine.launch_time = machine.launched_at();
             (machine.state, machine.since, machine.stopped_by, machine.empty_since) = (state, since, stopped_by, None);
         });
     }

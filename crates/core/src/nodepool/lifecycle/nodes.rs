@@ -4,7 +4,7 @@ use super::{Inventory, Ledger, VmState};
 use crate::nodepool::MachineState::{Draining, Running, Starting, Stopped};
 use crate::nodepool::rules::{NodeIndex, has_joined};
 use crate::nodepool::{Machine, Node, elapsed, keys};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// A write that a Node is waiting for.
@@ -24,7 +24,7 @@ impl Ledger {
         let nodes = NodeIndex::new(nodes);
         self.machines().iter().any(|machine| match (machine.state, nodes.of(machine)) {
             (Running, node) => node.is_none_or(|node| !node.ready),
-            (Stopped, Some(node)) => node.ready || self.drops_stopped(node),
+            (Stopped, Some(node)) => node.ready || self.drops_stopped(machine, node),
             _ => false,
         })
     }
@@ -41,8 +41,8 @@ impl Ledger {
                 continue;
             };
             self.edit(name, |machine| {
-                machine.node = Some(node.name().to_owned());
-                machine.never_joined &= !node.ready;
+                machine.launch_time = machine.launched_at();
+                (machine.node, machine.never_joined) = (Some(node.name().to_owned()), false);
             });
             if machine.state.is_booting() && has_joined(&self.spec, &machine, node) {
                 self.enter(name, Running, None);
@@ -56,22 +56,21 @@ impl Ledger {
         }
     }
 
-    /// The writes that Nodes are waiting for. Only a list that was just taken in can have a Node deleted.
+    /// The writes that Nodes are waiting for. Only a list that was just confirmed can have a Node deleted.
     pub fn chores<'a>(&self, nodes: &'a [Arc<Node>], inventory: Option<&Inventory>) -> Vec<(&'a Node, NodeChore)> {
         let index = NodeIndex::new(nodes);
         let machines: BTreeMap<_, _> =
             self.machines().iter().filter_map(|machine| Some((index.of(machine)?.name(), machine))).collect();
-        let is_off = |machine: &Machine| {
-            let vm = inventory.and_then(|inventory| inventory.vms.get(&machine.name));
-            machine.state == Stopped && vm.is_some_and(|vm| vm.state == VmState::Stopped)
-        };
+        let confirmed = inventory.filter(|inventory| inventory.is_confirmed);
+        let dropped = confirmed.into_iter().flat_map(|inventory| self.nodes_to_drop(inventory, nodes));
+        let dropped: BTreeSet<_> = dropped.map(|(_, node)| node.name()).collect();
         let chore = |node: &Node| {
             let machine = machines.get(node.name());
             let in_service = machine.is_none_or(|machine| machine.state == Running);
             if in_service && node.is_cordoned_by(&self.pool.metadata.name) {
                 return Some(NodeChore::Uncordon);
             }
-            if is_off(machine?) && self.drops_stopped(node) {
+            if dropped.contains(node.name()) {
                 return Some(NodeChore::Delete);
             }
             let labels = self.missing_labels(machine?, node);
@@ -101,9 +100,19 @@ impl Ledger {
         machine.state == Running && elapsed(machine.since, self.now).as_secs() < 60
     }
 
-    /// A stateful pool keeps the Node of a stopped VM, since volumes are pinned to it.
-    fn drops_stopped(&self, node: &Node) -> bool {
-        !self.spec.is_stateful() && !node.is_opted_out()
+    /// The Nodes of stopped VMs that are to be deleted, each with its machine.
+    pub(super) fn nodes_to_drop<'a>(&self, inventory: &Inventory, nodes: &'a [Arc<Node>]) -> Vec<(&Machine, &'a Node)> {
+        let nodes = NodeIndex::new(nodes);
+        let is_off = |machine: &&Machine| {
+            machine.state == Stopped && inventory.vms.get(&machine.name).is_some_and(|vm| vm.state == VmState::Stopped)
+        };
+        let stopped = self.machines().iter().filter(is_off).filter_map(|machine| Some((machine, nodes.of(machine)?)));
+        stopped.filter(|(machine, node)| self.drops_stopped(machine, node)).collect()
+    }
+
+    /// The Node of a stopped VM is kept where volumes are pinned to it, as they always are in a stateful pool.
+    fn drops_stopped(&self, machine: &Machine, node: &Node) -> bool {
+        !self.spec.is_stateful() && machine.local_volume.is_none() && !node.is_opted_out()
     }
 
     /// The machines that are being drained, each with its Node.

@@ -23,6 +23,10 @@ impl Ledger {
         for machine in &before {
             if decision.targets.contains(&machine.name) {
                 self.begin_on(machine, decision, &mut suffix);
+            } else if check.kept.contains(&machine.name) {
+                if machine.state == Draining {
+                    self.enter(&machine.name, Running, None);
+                }
             } else {
                 self.leave_out(machine, check);
             }
@@ -34,7 +38,7 @@ impl Ledger {
 
     fn begin_on(&mut self, machine: &Machine, decision: &Decision, suffix: &mut impl FnMut() -> String) {
         let Machine { name, state, stopped_by, .. } = machine;
-        let has_no_vm = *state == Stopped && self.stops_by_deleting() && machine.id.is_none();
+        let has_no_vm = *state == Stopped && self.spec.stops_by_deleting() && machine.id.is_none();
         match (decision.action, decision.reason) {
             (_, Reason::PoolDeleted) => match state {
                 Draining | Terminating => {}
@@ -46,6 +50,8 @@ impl Ledger {
                 if decision.method == Some(Method::Stop) {
                     self.enter(name, Stopping, stopped_by.or(Some(StoppedBy::ScaleDown)));
                     self.skip(name);
+                } else if decision.node.is_some() {
+                    self.enter(name, Draining, Some(StoppedBy::JoinTimeout));
                 } else {
                     self.enter(name, Terminating, None);
                 }
@@ -93,7 +99,8 @@ impl Ledger {
     fn add_machine(&mut self, suffix: &mut impl FnMut() -> String) {
         let mut names = std::iter::repeat_with(|| format!("{}-{}", self.pool.metadata.name, suffix()));
         let name = names.find(|name| self.machine(name).is_none()).unwrap_or_default();
-        let machine = Machine { name, since: Some(self.now), never_joined: true, ..Machine::default() };
+        let now = Some(self.now);
+        let machine = Machine { name, since: now, launch_time: now, never_joined: true, ..Machine::default() };
         self.pool.status.machines.push(machine);
     }
 
@@ -116,6 +123,9 @@ impl Ledger {
         status.power = Some(check.power.clone());
         status.nodes.clone_from(&check.nodes);
         status.node_template = check.template.clone().or(status.node_template.take());
+        for machine in &mut status.machines {
+            machine.local_volume = check.local_volumes.get(&machine.name).cloned();
+        }
         self.record_conditions(check);
         if is_new || acted {
             self.announce(check, is_new);
@@ -149,12 +159,22 @@ impl Ledger {
             }
             None => self.set("ScheduleValid", true, "Valid", "The power schedule, if any, can be read"),
         }
-        match &check.not_ready {
-            Some(node) => self.set("Degraded", true, "NodeNotReady", &format!("{node} is not Ready")),
-            None if check.size > self.spec.scaling.max_nodes => {
+        match (&check.late_but_kept, &check.not_ready) {
+            (Some(why), _) => {
+                self.warn("JoinTimeout", why.clone());
+                self.set("Degraded", true, "JoinTimeout", why);
+            }
+            (None, Some(node)) => self.set("Degraded", true, "NodeNotReady", &format!("{node} is not Ready")),
+            (None, None) if check.size > self.spec.scaling.max_nodes => {
                 self.set("Degraded", true, "AboveMaximum", "The pool has more nodes than its maximum");
             }
-            None => self.set("Degraded", false, "Healthy", "Every node in service is Ready"),
+            (None, None) => self.set("Degraded", false, "Healthy", "Every node in service is Ready"),
+        }
+        if let Some(why) = &check.deletion_blocked {
+            self.warn("DeletionBlocked", why.clone());
+            self.set("DeletionBlocked", true, "NodesKept", why);
+        } else if self.is_deleted() {
+            self.set("DeletionBlocked", false, "Removing", "Nothing keeps any of the pool's VMs");
         }
         self.record_readiness();
     }

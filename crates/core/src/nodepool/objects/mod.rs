@@ -2,13 +2,15 @@
 
 mod metrics;
 mod node;
+mod node_selector;
 mod pod;
 pub(super) mod resources;
 mod storage;
 
 pub use metrics::Sample;
+pub(super) use node::Toleration;
 pub use node::{Node, Taint, TaintEffect};
-pub(super) use node::{NodeSelector, Toleration};
+pub(super) use node_selector::{NodeSelector, Term};
 pub(super) use pod::{AntiAffinity, Port, QueueState};
 pub use pod::{Needs, Pod};
 pub use resources::ResourceList;

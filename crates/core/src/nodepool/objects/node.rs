@@ -1,11 +1,17 @@
-//! Nodes, their taints, and the selectors that choose among them.
+//! Nodes and their taints.
 
 use super::ResourceList;
 use crate::nodepool::keys;
-use crate::object::{Labels, Meta, Text};
+use crate::object::{Meta, Text};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::fmt;
+
+const SCALE_DOWN_DISABLED: [&str; 3] = [
+    "trimtab.dev/scale-down-disabled",
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    "karpenter.sh/do-not-disrupt",
+];
 
 /// A Node, as far as these rules read it.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
@@ -44,8 +50,13 @@ impl Node {
         self.metadata.annotations.get(keys::MANAGED) == Some("false")
     }
 
-    pub(in crate::nodepool) fn hostname(&self) -> &str {
-        self.metadata.labels.get(keys::HOSTNAME).unwrap_or(self.name())
+    pub(in crate::nodepool) fn has_scale_down_disabled(&self) -> bool {
+        SCALE_DOWN_DISABLED.iter().any(|key| self.metadata.annotations.get(key) == Some("true"))
+    }
+
+    /// The value by which a node selector knows it under `key`. A hostname label that is missing stands for its name.
+    pub(in crate::nodepool) fn label(&self, key: &str) -> Option<&str> {
+        self.metadata.labels.get(key).or((key == keys::HOSTNAME).then(|| self.name()))
     }
 }
 
@@ -149,61 +160,5 @@ impl Toleration {
         (self.effect.is_empty() || &*self.effect == taint.effect.name())
             && (self.key.is_empty() || *self.key == taint.key)
             && (&*self.operator == "Exists" || *self.value == taint.value)
-    }
-}
-
-/// A required node affinity, of a pod or a volume. One of its terms must hold.
-#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-pub(in crate::nodepool) struct NodeSelector {
-    node_selector_terms: Vec<Term>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-struct Term {
-    match_expressions: Vec<Requirement>,
-    match_fields: Vec<Requirement>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
-#[serde(default)]
-struct Requirement {
-    key: Text,
-    operator: Text,
-    values: Vec<Text>,
-}
-
-impl NodeSelector {
-    pub fn matches(&self, name: &str, labels: &Labels) -> bool {
-        self.node_selector_terms.iter().any(|Term { match_expressions, match_fields }| {
-            // An empty term matches no node, and `metadata.name` is the only field there is.
-            !(match_expressions.is_empty() && match_fields.is_empty())
-                && match_expressions.iter().all(|requirement| requirement.holds_for(labels.get(&requirement.key)))
-                && match_fields.iter().all(|requirement| requirement.holds_for(Some(name)))
-        })
-    }
-
-    /// The hostnames that it asks for.
-    pub fn hostnames(&self) -> impl Iterator<Item = &str> {
-        let requirements = self.node_selector_terms.iter().flat_map(|term| &term.match_expressions);
-        let by_hostname = requirements.filter(|each| &*each.key == keys::HOSTNAME && &*each.operator == "In");
-        by_hostname.flat_map(|requirement| requirement.values.iter().map(|value| &**value))
-    }
-}
-
-impl Requirement {
-    fn holds_for(&self, value: Option<&str>) -> bool {
-        let listed = || self.values.iter().any(|listed| Some(&**listed) == value);
-        let order = || Some(value?.parse::<i64>().ok()?.cmp(&self.values.first()?.parse().ok()?));
-        match &*self.operator {
-            "In" => listed(),
-            "NotIn" => !listed(),
-            "Exists" => value.is_some(),
-            "DoesNotExist" => value.is_none(),
-            "Gt" => order().is_some_and(std::cmp::Ordering::is_gt),
-            "Lt" => order().is_some_and(std::cmp::Ordering::is_lt),
-            _ => false,
-        }
     }
 }

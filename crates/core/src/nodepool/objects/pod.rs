@@ -3,7 +3,7 @@
 use super::resources::PODS;
 use super::{NodeSelector, ResourceList, StoredCondition, Toleration};
 use crate::object::{Labels, Meta, Text};
-use crate::pod::Phase;
+use crate::pod::{Phase, RestartPolicy, runs_to_completion};
 use crate::selector::Selector;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -29,6 +29,7 @@ pub struct Pod {
     pub needs: Arc<Needs>,
     pub(in crate::nodepool) ready: bool,
     pub(in crate::nodepool) queue: QueueState,
+    restart_policy: RestartPolicy,
 }
 
 /// Where an unbound pod stands with the scheduler.
@@ -71,7 +72,16 @@ impl Pod {
 
     /// Whether evicting it would lose it, and nobody has said that this is fine.
     pub(in crate::nodepool) fn is_bare(&self) -> bool {
-        self.metadata.controller.is_none() && self.metadata.annotations.get(SAFE_TO_EVICT) != Some("true")
+        self.metadata.controller.is_none() && !self.is_safe_to_evict()
+    }
+
+    /// Whether evicting it would lose the work that it has done, and nobody has said that this is fine.
+    pub(in crate::nodepool) fn has_unfinished_work(&self) -> bool {
+        runs_to_completion(&self.metadata, self.restart_policy) && !self.is_safe_to_evict()
+    }
+
+    fn is_safe_to_evict(&self) -> bool {
+        self.metadata.annotations.get(SAFE_TO_EVICT) == Some("true")
     }
 }
 
@@ -160,6 +170,7 @@ struct StoredSpec {
     affinity: Affinity,
     tolerations: Vec<Toleration>,
     host_network: bool,
+    restart_policy: RestartPolicy,
     scheduling_gates: Vec<IgnoredAny>,
     volumes: Vec<Volume>,
 }
@@ -287,6 +298,7 @@ impl From<Stored> for Pod {
             needs: Arc::new(needs),
             ready: conditions.any(|condition| condition.is("Ready", "True")),
             queue,
+            restart_policy: spec.restart_policy,
         }
     }
 }

@@ -19,6 +19,12 @@ pub struct Claim {
 impl Claim {
     /// Where the API serves it.
     pub const KIND: Kind = Kind::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+
+    /// Whether it is that of a generic ephemeral volume, which Kubernetes names `<pod>-<volume>` and deletes with the pod.
+    pub(in crate::nodepool) fn is_ephemeral(&self) -> bool {
+        let pod = self.metadata.controller.as_ref().filter(|owner| &*owner.kind == "Pod");
+        pod.and_then(|pod| self.metadata.name.strip_prefix(&*pod.name)).is_some_and(|rest| rest.starts_with('-'))
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
@@ -65,7 +71,20 @@ pub struct Volume {
 #[serde(default, rename_all = "camelCase")]
 struct VolumeSpec {
     node_affinity: VolumeAffinity,
+    claim_ref: Option<ClaimRef>,
+    host_path: Option<HostPath>,
+    persistent_volume_reclaim_policy: Text,
 }
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default)]
+struct ClaimRef {
+    namespace: Text,
+    name: Text,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+struct HostPath {}
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default)]
@@ -87,13 +106,23 @@ impl Volume {
         self.spec.node_affinity.required.as_ref()
     }
 
-    /// The hostnames that its node affinity names.
-    pub(in crate::nodepool) fn hostnames(&self) -> impl Iterator<Item = &str> {
-        self.affinity().into_iter().flat_map(NodeSelector::hostnames)
+    /// The namespace and name of the claim that it is, or was, bound to.
+    pub(in crate::nodepool) fn claim(&self) -> Option<(&str, &str)> {
+        self.spec.claim_ref.as_ref().map(|claim| (&*claim.namespace, &*claim.name))
     }
 
-    pub(in crate::nodepool) fn is_bound(&self) -> bool {
-        &*self.status.phase == "Bound"
+    /// Whether it is a folder of whichever node its pod runs on.
+    pub(in crate::nodepool) fn follows_its_pod(&self) -> bool {
+        self.spec.host_path.is_some() && self.affinity().is_none()
+    }
+
+    /// Whether it may hold data that someone wants. It does unless it was never used, or Kubernetes is about to wipe it.
+    pub(in crate::nodepool) fn may_hold_data(&self) -> bool {
+        match &*self.status.phase {
+            "Available" => false,
+            "Released" | "Failed" => !matches!(&*self.spec.persistent_volume_reclaim_policy, "Delete" | "Recycle"),
+            _ => true,
+        }
     }
 }
 

@@ -136,8 +136,7 @@ impl Cluster<'_> {
 
     fn node_without_room(&self, claim: &Claim, growth: i64) -> Option<&str> {
         let volume = self.volume_of(claim)?;
-        let mut pinned =
-            self.nodes.by_name.values().filter(|node| volume.hostnames().any(|name| name == node.hostname()));
+        let mut pinned = self.nodes.by_name.values().filter(|node| self.is_local_to(volume, node));
         let full = pinned.find(|node| {
             let disk = self.reading(&node.metadata, keys::DATA_DISK_USAGE);
             disk.is_some_and(|disk| disk.capacity_bytes - disk.used_bytes < growth)

@@ -1,5 +1,6 @@
 //! One check of one pool. The rules are tried in a fixed order, and the first that applies decides.
 
+mod deletion;
 mod figures;
 
 use super::pending::Waiting;
@@ -20,6 +21,9 @@ impl Cluster<'_> {
     pub fn check(&self, pool: &NodePool) -> Result<Check, InvalidSpec> {
         let survey = Survey::new(self, pool, pool.spec.as_ref().map_err(Clone::clone)?);
         let facts = Facts { usage: survey.measure(), pending: survey.pending(), survey };
+        if pool.metadata.is_terminating() {
+            return Ok(facts.deletion());
+        }
         if let Some(decision) = facts.lifecycle().or_else(|| facts.growth()).or_else(|| facts.reason_to_stay()) {
             return Ok(facts.report(decision, None, facts.survey.blockers(None)));
         }
@@ -41,61 +45,60 @@ struct Window {
     elapsed: SignedDuration,
 }
 
-impl Facts<'_> {
+impl<'a> Facts<'a> {
     fn now(&self) -> Timestamp {
         self.survey.cluster.now
     }
 
     /// What has been asked for, or has gone wrong, comes before any scaling.
     fn lifecycle(&self) -> Option<Decision> {
-        self.deletion()
-            .or_else(|| self.join_timeout())
+        self.join_timeout()
             .or_else(|| self.power_off())
             .or_else(|| self.drain_under_way())
             .or_else(|| self.power_on())
             .or_else(|| self.node_request())
     }
 
-    fn deletion(&self) -> Option<Decision> {
-        let survey = &self.survey;
-        let deleted = |message| Decision::new(Action::ScaleDown, Reason::PoolDeleted, message);
-        if !survey.pool.metadata.is_terminating() {
-            return None;
-        }
-        if survey.pool.orphans_its_machines() {
-            return Some(deleted("The pool is being deleted; its VMs stay").on_all(&[]));
-        }
-        let all: Vec<_> = survey.managed().collect();
-        let mut decision = deleted("The pool is being deleted, and its VMs with it").by(Method::Terminate).on_all(&all);
-        if let Some(own) = all.iter().find(|machine| machine.state == Running && self.is_own(machine)) {
-            let others_are_up = all.iter().filter(|machine| machine.state.is_up()).count() > 1;
-            if others_are_up || survey.would_strand_controller(*own) {
-                decision.targets.retain(|name| *name != own.stored.name);
-                decision.message += "; the controller's own node goes last, once the controller fits elsewhere";
-            }
-        }
-        Some(decision)
-    }
-
     fn join_timeout(&self) -> Option<Decision> {
-        let Survey { spec, .. } = self.survey;
-        let limit = spec.scaling.join_timeout;
-        let late = self.survey.booting().find(|each| each.is_managed() && elapsed(each.since, self.now()) > limit.0)?;
-        let method = if spec.is_stateful() && late.state == Starting { Method::Stop } else { Method::Terminate };
+        let (late, method) = self.late_machines().find_map(|(machine, method)| Some((machine, method.ok()?)))?;
+        let limit = self.survey.spec.scaling.join_timeout;
         let message = format!("{} did not become a usable node within {limit}", late.stored.name);
         Some(Decision::new(Action::ScaleDown, Reason::JoinTimeout, message).by(method).on(late))
     }
 
+    /// The machines that have missed their join timeout, each with the way to remove it or the reason to leave it be.
+    fn late_machines(&self) -> impl Iterator<Item = (Member<'a>, Result<Method, String>)> {
+        let survey = &self.survey;
+        survey.managed().filter(|machine| survey.is_late(machine)).map(|machine| {
+            let objection = survey.objection_to_deleting(machine);
+            let can_stop_again = machine.state == Starting && !survey.spec.stops_by_deleting();
+            let pods = machine.node.into_iter().flat_map(|node| survey.cluster.app_pods_on(node));
+            let protected =
+                pods.filter(|pod| !pod.metadata.is_terminating()).find(|pod| pod.eviction_blocker().is_some());
+            let method = match (objection, protected) {
+                _ if can_stop_again && (survey.spec.is_stateful() || objection.is_some()) => Ok(Method::Stop),
+                (Some(objection), _) => Err(objection.to_string()),
+                (None, Some(pod)) => Err(format!("its pod {} may not be evicted", pod.metadata.key())),
+                (None, None) => Ok(Method::Terminate),
+            };
+            (machine, method)
+        })
+    }
+
     fn power_off(&self) -> Option<Decision> {
-        if self.survey.is_powered() {
+        let survey = &self.survey;
+        if survey.is_powered() {
             return None;
         }
         let (reason, why) = self.why_power();
-        let machines = self.survey.machines_to_stop();
+        let mut up = survey.managed().filter(|machine| machine.state.is_up());
+        let kept = up.find_map(|machine| Some((machine.label(), survey.objection_to_stopping(machine)?)));
+        let kept = kept.map(|(name, why)| format!("; {name} stays up, because stopping would delete its VM and {why}"));
+        let (machines, kept) = (survey.machines_to_stop(), kept.unwrap_or_default());
         Some(if machines.is_empty() {
-            Decision::wait(Reason::PoolStopped, format!("The pool is stopped by {why}"))
+            Decision::wait(Reason::PoolStopped, format!("The pool is stopped by {why}{kept}"))
         } else {
-            Decision::new(Action::Stop, reason, format!("Stopping the pool, by {why}")).on_all(&machines)
+            Decision::new(Action::Stop, reason, format!("Stopping the pool, by {why}{kept}")).on_all(&machines)
         })
     }
 
@@ -111,7 +114,9 @@ impl Facts<'_> {
         if let Some(machine) = draining.clone().find(|machine| elapsed(machine.since, self.now()) > limit.0) {
             return Some(cancel(machine, Reason::DrainTimeout, &format!("its pods did not leave within {limit}")));
         }
-        if let Some(machine) = draining.clone().find(|machine| !machine.is(Draining, StoppedBy::User))
+        if let Some(machine) = draining
+            .clone()
+            .find(|machine| !matches!(machine.stored.stopped_by, Some(StoppedBy::User | StoppedBy::JoinTimeout)))
             && let Some((_, why)) = self.trigger()
         {
             return Some(cancel(machine, Reason::CapacityNeeded, &why));
@@ -223,9 +228,6 @@ impl Facts<'_> {
     /// Whatever keeps the scale-down window from running.
     fn reason_to_stay(&self) -> Option<Decision> {
         let (survey, scaling) = (&self.survey, &self.survey.spec.scaling);
-        let holds_back = |waiting: &&Waiting<'_>| {
-            !scaling.ignore_stuck_pods || matches!(waiting.stuck, None | Some(Stuck::NewNodeDidNotHelp))
-        };
         let (reason, message) = if let Some(machine) = survey.booting().next() {
             (Reason::WaitingForNodes, format!("Waiting for {} to join", machine.stored.name))
         } else if let Some(machine) = survey.machines.iter().find(|each| matches!(each.state, Stopping | Terminating)) {
@@ -240,7 +242,7 @@ impl Facts<'_> {
                 Reason::WithinTargets,
                 format!("No node to spare: {}", busy.iter().map(line).collect::<Vec<_>>().join("; ")),
             )
-        } else if let Some(Waiting { pod, stuck }) = self.pending.iter().find(holds_back) {
+        } else if let Some(Waiting { pod, stuck }) = self.pending.iter().find(|waiting| self.holds_back(waiting)) {
             let note = stuck.map(|stuck| format!(" ({stuck})")).unwrap_or_default();
             (Reason::PodsPending, format!("Nothing is removed while {} is Pending{note}", pod.metadata.key()))
         } else if count(survey.ready()) <= scaling.min_nodes {
@@ -249,6 +251,11 @@ impl Facts<'_> {
             return None;
         };
         Some(Decision::wait(reason, message))
+    }
+
+    /// Whether this Pending pod keeps nodes from being removed.
+    fn holds_back(&self, waiting: &Waiting<'_>) -> bool {
+        !self.survey.spec.scaling.ignore_stuck_pods || matches!(waiting.stuck, None | Some(Stuck::NewNodeDidNotHelp))
     }
 
     fn not_below_thresholds(&self) -> Vec<Resource> {

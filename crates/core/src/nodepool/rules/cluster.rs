@@ -1,9 +1,11 @@
 //! The input of a check, and the indexes over it.
 
 use super::host::{Host, Hosts};
+use super::local_data::LocalVolumes;
+use super::node_index::NodeIndex;
 use super::repulsion::Repulsion;
 use crate::disruption::Budget;
-use crate::nodepool::{Claim, Machine, Node, NodePool, Pod, Sample, StorageClass, Volume, keys};
+use crate::nodepool::{Claim, Node, NodePool, Pod, Sample, StorageClass, Volume};
 use crate::object::{Key, Text};
 use crate::pod::Phase;
 use crate::selector::BySelector;
@@ -71,7 +73,7 @@ pub struct Cluster<'a> {
     pub(super) objects: &'a Objects,
     pub(super) settings: &'a Settings,
     pub(super) now: Timestamp,
-    pub(super) nodes: NodeIndex<'a>,
+    pub(in crate::nodepool) nodes: NodeIndex<'a>,
     /// Unfinished pods by node.
     bound: HashMap<&'a str, Vec<&'a Pod>>,
     /// Pending pods that are not being deleted.
@@ -83,8 +85,7 @@ pub struct Cluster<'a> {
     budgets: BTreeMap<&'a str, BySelector<'a, &'a Budget>>,
     claims: BTreeMap<(&'a str, &'a str), &'a Claim>,
     volumes: BTreeMap<&'a str, &'a Volume>,
-    /// The hostnames that bound volumes are pinned to.
-    pub(super) hosts_with_data: BTreeSet<&'a str>,
+    pub(super) local_volumes: LocalVolumes<'a>,
 }
 
 impl<'a> Cluster<'a> {
@@ -108,7 +109,10 @@ impl<'a> Cluster<'a> {
         for budget in &objects.budgets {
             budgets.entry(&*budget.metadata.namespace).or_default().push(&**budget);
         }
-        let (claims, volumes) = (objects.claims.iter(), objects.volumes.iter());
+        let volumes: BTreeMap<_, _> =
+            objects.volumes.iter().map(|volume| (&*volume.metadata.name, &**volume)).collect();
+        let local_volumes = LocalVolumes::new(volumes.values().copied(), nodes.by_name.values().copied().collect());
+        let claims = objects.claims.iter();
         Self {
             nodes_with_dns,
             objects,
@@ -121,8 +125,8 @@ impl<'a> Cluster<'a> {
             open_hosts: OnceLock::new(),
             budgets: budgets.into_iter().map(|(namespace, budgets)| (namespace, Budget::index(budgets))).collect(),
             claims: claims.map(|claim| ((&*claim.metadata.namespace, &*claim.metadata.name), &**claim)).collect(),
-            volumes: volumes.clone().map(|volume| (&*volume.metadata.name, &**volume)).collect(),
-            hosts_with_data: volumes.filter(|volume| volume.is_bound()).flat_map(|each| each.hostnames()).collect(),
+            volumes,
+            local_volumes,
         }
     }
 
@@ -146,8 +150,12 @@ impl<'a> Cluster<'a> {
     }
 
     /// The claims that a pod names; `None` for one that does not exist.
-    pub(super) fn claims_of(&self, pod: &'a Pod) -> impl Iterator<Item = Option<&'a Claim>> {
+    pub(super) fn claims_of(&self, pod: &Pod) -> impl Iterator<Item = Option<&'a Claim>> {
         pod.claims().iter().map(|name| self.claims.get(&(&*pod.metadata.namespace, &**name)).copied())
+    }
+
+    pub(in crate::nodepool) fn claim_of(&self, volume: &Volume) -> Option<&'a Claim> {
+        self.claims.get(&volume.claim()?).copied()
     }
 
     pub(super) fn volume_of(&self, claim: &Claim) -> Option<&'a Volume> {
@@ -167,49 +175,4 @@ impl<'a> Cluster<'a> {
     pub(super) fn is_own(&self, node: &Node) -> bool {
         self.settings.own_node.as_deref() == Some(node.name())
     }
-}
-
-/// Finds the Node of a machine. It never goes by the Node's name, because names get reused.
-pub(in crate::nodepool) struct NodeIndex<'a> {
-    pub by_name: BTreeMap<&'a str, &'a Node>,
-    /// By their pool label.
-    pub by_pool: BTreeMap<&'a str, Vec<&'a Node>>,
-    by_provider_id: BTreeMap<&'a str, &'a Node>,
-    labelled: BTreeMap<&'a str, &'a Node>,
-}
-
-impl<'a> NodeIndex<'a> {
-    pub fn new(nodes: &'a [Arc<Node>]) -> Self {
-        let by_name: BTreeMap<_, _> = nodes.iter().map(|node| (node.name(), &**node)).collect();
-        let (mut by_provider_id, mut labelled) = (BTreeMap::new(), BTreeMap::new());
-        // A VM that comes back under another name leaves its old Node behind, so a Ready one is entered last.
-        let (ready, other): (Vec<&Node>, Vec<&Node>) = by_name.values().partition(|node| node.ready);
-        for node in other.into_iter().chain(ready) {
-            match (&node.provider_id, node.metadata.labels.get(keys::MACHINE_LABEL)) {
-                (Some(id), _) => by_provider_id.insert(bare(id), node),
-                (None, Some(machine)) => labelled.insert(machine, node),
-                (None, None) => None,
-            };
-        }
-        let mut by_pool = BTreeMap::<_, Vec<_>>::new();
-        for &node in by_name.values() {
-            if let Some(pool) = node.metadata.labels.get(keys::POOL_LABEL) {
-                by_pool.entry(pool).or_default().push(node);
-            }
-        }
-        Self { by_name, by_pool, by_provider_id, labelled }
-    }
-
-    pub fn of(&self, machine: &Machine) -> Option<&'a Node> {
-        self.with_id(machine.provider_id.as_deref()).or_else(|| self.labelled.get(&*machine.name).copied())
-    }
-
-    pub fn with_id(&self, provider_id: Option<&str>) -> Option<&'a Node> {
-        self.by_provider_id.get(bare(provider_id?)).copied()
-    }
-}
-
-/// OCI's cloud controllers write an OCID with or without a scheme.
-fn bare(provider_id: &str) -> &str {
-    provider_id.strip_prefix("oci://").unwrap_or(provider_id)
 }

@@ -90,6 +90,8 @@ pub enum Reason {
     InvalidSchedule,
     /// The pool is being deleted.
     PoolDeleted,
+    /// The pool is being deleted, and none of the VMs that it has left may go.
+    DeletionBlocked,
     /// A VM did not become a node in time.
     JoinTimeout,
     /// The pool is pinned to `Stopped`.
@@ -193,7 +195,7 @@ pub enum Stuck {
 }
 
 /// Why a node cannot be removed.
-#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[non_exhaustive]
 pub enum Blocker {
     /// Someone has cordoned it.
@@ -202,18 +204,24 @@ pub enum Blocker {
     ScaleDownDisabled,
     /// Its last drain failed a short while ago.
     RecentDrainFailure,
-    /// A bound volume lives on it.
+    /// A PersistentVolume has its data on it.
     LocalData,
     /// An annotation on one of its pods says so.
     DoNotEvict,
     /// Nothing would recreate one of its pods.
     BarePod,
+    /// One of its pods runs to completion, and an eviction would lose its work.
+    RunningJob,
     /// A PodDisruptionBudget would refuse an eviction.
     DisruptionBudget,
     /// Its pods have no room elsewhere.
     PodsWouldNotFit,
     /// Without it, an average would be above its target.
     WouldExceedTarget,
+    /// In a pool that is being deleted: a pod that could run in the pool has no node.
+    PodsPending,
+    /// In a pool that is being deleted: the VM's Node was not found, but may exist.
+    NodeUnknown,
 }
 
 macro_rules! display_as_serialized {

@@ -2,6 +2,7 @@
 
 use super::cron_line::CronLine;
 use super::survey::{Member, Survey};
+use super::termination::Objection;
 use crate::nodepool::{MachineState, Node, Pin, Power, PowerState, PowerStatus, Schedule};
 use crate::zone;
 use jiff::Timestamp;
@@ -56,7 +57,7 @@ impl Power {
 
 impl<'a> Survey<'a> {
     /// The machines that stopping the pool takes down. The controller's node and the last with cluster DNS stay, or
-    /// nothing could start the pool again.
+    /// nothing could start the pool again, and so do those that stopping would destroy.
     pub fn machines_to_stop(&self) -> Vec<Member<'a>> {
         // Pools that stop at the same minute must not each count on the other's DNS pod.
         let neighbours = self.neighbours();
@@ -69,7 +70,12 @@ impl<'a> Survey<'a> {
         let spared = with_dns.first().filter(|_| with_dns.is_subset(&leaving));
 
         let stays = |node: &Node| self.cluster.is_own(node) || spared == Some(&node.name());
-        self.managed().filter(|machine| machine.state.is_up() && !machine.node.is_some_and(stays)).collect()
+        let up = self.managed().filter(|machine| machine.state.is_up() && !machine.node.is_some_and(stays));
+        up.filter(|machine| self.objection_to_stopping(*machine).is_none()).collect()
+    }
+
+    pub fn objection_to_stopping(&self, machine: Member<'a>) -> Option<Objection<'a>> {
+        self.spec.stops_by_deleting().then(|| self.objection_to_deleting(machine))?
     }
 
     /// The running pools that the pods of these machines are allowed onto, and that may grow for them.

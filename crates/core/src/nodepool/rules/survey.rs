@@ -1,7 +1,10 @@
 //! Who is in a pool: its machines, matched with their Nodes, and the Nodes that only carry its label.
 
+use super::termination::Objection;
 use super::{Cluster, Decision, InvalidSchedule};
-use crate::nodepool::{Machine, MachineState, Node, NodePool, PowerState, PowerStatus, Spec, StoppedBy, count};
+use crate::nodepool::{
+    Machine, MachineState, Node, NodePool, PowerState, PowerStatus, Spec, StoppedBy, count, elapsed,
+};
 use jiff::Timestamp;
 use std::collections::BTreeSet;
 
@@ -103,8 +106,17 @@ impl<'a> Survey<'a> {
         self.nodes.iter().copied().filter(PoolNode::is_ready)
     }
 
+    /// The machines that are still expected to join.
     pub fn booting(&self) -> impl Iterator<Item = Member<'a>> + Clone {
-        self.machines.iter().copied().filter(|machine| machine.state.is_booting())
+        self.machines.iter().copied().filter(|machine| machine.state.is_booting() && !self.is_late(machine))
+    }
+
+    pub fn is_late(&self, machine: &Member<'_>) -> bool {
+        machine.state.is_booting() && elapsed(machine.since, self.cluster.now) > self.spec.scaling.join_timeout.0
+    }
+
+    pub fn objection_to_deleting(&self, machine: Member<'_>) -> Option<Objection<'a>> {
+        self.cluster.objection_to_deleting((self.pool, self.spec), machine.stored, machine.node)
     }
 
     pub fn managed(&self) -> impl Iterator<Item = Member<'a>> + Clone {

@@ -8,12 +8,6 @@ use crate::nodepool::{Node, Pod};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-const SCALE_DOWN_DISABLED: [&str; 3] = [
-    "trimtab.dev/scale-down-disabled",
-    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
-    "karpenter.sh/do-not-disrupt",
-];
-
 impl<'a> Survey<'a> {
     /// The blockers of the managed Ready nodes. Those that need a rehearsal of the removal cost the most, and are
     /// looked for only if the pool's `averages` are given.
@@ -55,37 +49,46 @@ impl<'a> Survey<'a> {
         if node.cordoned {
             return Some(Blocker::Cordoned);
         }
-        if SCALE_DOWN_DISABLED.iter().any(|key| node.metadata.annotations.get(key) == Some("true")) {
+        if node.has_scale_down_disabled() {
             return Some(Blocker::ScaleDownDisabled);
         }
         if machine.is_skipped(cluster.now) {
             return Some(Blocker::RecentDrainFailure);
         }
         let pods = cluster.app_pods_on(node);
-        // The Eviction API refuses any pod that two budgets select.
-        let is_held = |pod: &&Pod| match cluster.budgets_of(pod)[..] {
-            [] => false,
-            [budget] => budget.disruptions_allowed() <= 0,
-            _ => true,
-        };
-        cluster.protection(node, &pods).or_else(|| pods.iter().any(is_held).then_some(Blocker::DisruptionBudget))
+        if !cluster.volumes_lost_with(node, &pods).is_empty() {
+            return Some(Blocker::LocalData);
+        }
+        let protected = pods.iter().filter_map(|pod| pod.eviction_blocker()).min();
+        protected.or_else(|| cluster.budgets_refuse_any(&pods).then_some(Blocker::DisruptionBudget))
     }
 }
 
 impl Cluster<'_> {
-    /// What on a node would be lost with it. A drain asks again once no new pod can land there.
-    pub(in crate::nodepool) fn protection(&self, node: &Node, app_pods: &[&Pod]) -> Option<Blocker> {
-        if self.hosts_with_data.contains(node.hostname()) {
-            Some(Blocker::LocalData)
-        } else if app_pods.iter().any(|pod| pod.refuses_eviction()) {
+    pub(super) fn budgets_refuse_any(&self, pods: &[&Pod]) -> bool {
+        // The Eviction API refuses any pod that two budgets select.
+        pods.iter().any(|pod| match self.budgets_of(pod)[..] {
+            [] => false,
+            [budget] => budget.disruptions_allowed() <= 0,
+            _ => true,
+        })
+    }
+}
+
+impl Pod {
+    /// Why it keeps its node. A drain asks again once no new pod can land there.
+    pub(in crate::nodepool) fn eviction_blocker(&self) -> Option<Blocker> {
+        if self.refuses_eviction() {
             Some(Blocker::DoNotEvict)
+        } else if self.is_bare() {
+            Some(Blocker::BarePod)
         } else {
-            app_pods.iter().any(|pod| pod.is_bare()).then_some(Blocker::BarePod)
+            self.has_unfinished_work().then_some(Blocker::RunningJob)
         }
     }
 }
 
-fn fit_elsewhere<'a>(trial: &mut Trial<'a>, mut pods: Vec<&'a Pod>, from: &'a Node) -> bool {
+pub(super) fn fit_elsewhere<'a>(trial: &mut Trial<'a>, mut pods: Vec<&'a Pod>, from: &'a Node) -> bool {
     pods.sort_by_key(|pod| {
         let requests = &pod.needs.requests;
         (Reverse((requests.get(CPU), requests.get(MEMORY))), &pod.metadata.name, &pod.metadata.namespace)

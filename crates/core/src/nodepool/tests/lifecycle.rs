@@ -1,15 +1,5 @@
 use super::*;
 
-fn vm(node: &str, state: VmState) -> Vm {
-    Vm {
-        machine: format!("apps-{node}"),
-        id: node.into(),
-        provider_id: Some(format!("vm://{node}")),
-        state,
-        ..Vm::default()
-    }
-}
-
 fn operations(ledger: &Ledger, inventory: &Inventory) -> Vec<&'static str> {
     ledger.calls(inventory).iter().map(Call::operation).collect()
 }
@@ -46,7 +36,7 @@ fn a_tagged_vm_is_adopted_and_of_two_the_one_that_has_not_joined_goes() {
     let twin = Vm { machine: "apps-a".into(), ..vm("twin", VmState::Running) };
     let listed = [vm("a", VmState::Running), twin, vm("b", VmState::Stopped), vm("c", VmState::Terminated)];
     let mut ledger = world.ledger();
-    let inventory = ledger.take_inventory(&listed, &world.objects().nodes);
+    let inventory = world.confirmed(&mut ledger, &listed);
     assert_eq!(states(&ledger), ["Launching", "Stopped by ScaleDown"]);
     assert_eq!(ledger.calls(&inventory), [Call::Terminate { vm: listed[0].clone(), with_disk: false }]);
 }
@@ -68,7 +58,9 @@ fn a_missing_vm_is_given_five_minutes_and_a_live_node_is_never_deleted() {
 fn outside_changes_are_followed() {
     let world = World::new(&["a"]);
     let (mut ledger, nodes) = (world.ledger(), world.objects().nodes);
-    let inventory = ledger.take_inventory(&[vm("a", VmState::Stopped)], &nodes);
+    let unconfirmed = ledger.take_inventory(&[vm("a", VmState::Stopped)], &nodes);
+    assert_eq!((ledger.chores(&nodes, Some(&unconfirmed)), ledger.to_confirm(&unconfirmed, &nodes).len()), (vec![], 1));
+    let inventory = world.confirmed(&mut ledger, &[vm("a", VmState::Stopped)]);
     assert_eq!(states(&ledger), ["Stopped by ScaleDown"]);
     assert_eq!(ledger.chores(&nodes, None), []);
     assert_eq!(ledger.chores(&nodes, Some(&inventory)), [(&*nodes[0], NodeChore::Delete)]);
@@ -132,7 +124,10 @@ fn volumes_get_a_minute_to_detach_and_a_refusal_puts_the_node_back() {
         ledger.machines()[0].state
     });
     assert_eq!(seen, [MachineState::Draining, MachineState::Draining, MachineState::Terminating]);
-    let inventory = ledger.take_inventory(&[vm("a", VmState::Running)], &world.objects().nodes);
+    let unconfirmed = ledger.take_inventory(&[vm("a", VmState::Running)], &world.objects().nodes);
+    assert_eq!(ledger.calls(&unconfirmed), []);
+    let drained = world.node("a", json!({"spec": {"unschedulable": true}}));
+    let inventory = drained.confirmed(&mut ledger, &[vm("a", VmState::Running)]);
     ledger.refused(&ledger.calls(&inventory)[0], "Invalid", "termination protection");
     assert_eq!((ledger.machines()[0].state, ledger.machines()[0].skip_until), (MachineState::Running, Some(at(1860))));
 }
@@ -140,10 +135,11 @@ fn volumes_get_a_minute_to_detach_and_a_refusal_puts_the_node_back() {
 #[test]
 fn only_the_disk_of_a_vm_that_is_known_never_to_have_joined_is_deleted() {
     for never_joined in [true, false] {
-        let machine =
-            json!({"state": "Launching", "neverJoined": never_joined, "dataDisk": {"id": "disk", "sizeGiB": 9}});
-        let mut ledger = World::new(&[]).machine("a", machine).decided();
-        let inventory = ledger.take_inventory(&[vm("a", VmState::Running)], &[]);
+        let disk = json!({"id": "disk", "sizeGiB": 9});
+        let machine = json!({"state": "Launching", "node": null, "neverJoined": never_joined, "dataDisk": disk});
+        let world = World::new(&[]).machine("a", machine);
+        let mut ledger = world.decided();
+        let inventory = world.confirmed(&mut ledger, &[vm("a", VmState::Running)]);
         assert_eq!(
             ledger.calls(&inventory),
             [Call::Terminate { vm: vm("a", VmState::Running), with_disk: never_joined }]
@@ -155,10 +151,10 @@ fn only_the_disk_of_a_vm_that_is_known_never_to_have_joined_is_deleted() {
 
 #[test]
 fn cluster_api_stops_by_deleting_and_starts_under_a_new_name() {
-    let provider = json!({"http": null, "clusterAPI": {"namespace": "n", "machineDeployment": "d"}});
-    let world = World::new(&[]).spec(json!({"infrastructure": {"provider": provider}}));
+    let world = World::new(&[]).spec(cluster_api());
     let mut ledger = world.clone().machine("a", json!({"state": "Stopping", "stoppedBy": "Power"})).ledger();
-    let inventory = ledger.take_inventory(&[vm("a", VmState::Running)], &[]);
+    let drained = world.clone().node("a", json!({"spec": {"unschedulable": true}}));
+    let inventory = drained.confirmed(&mut ledger, &[vm("a", VmState::Running)]);
     assert_eq!(operations(&ledger, &inventory), ["terminate"]);
     ledger.forget("apps-a");
     ledger.advance(at(9000));

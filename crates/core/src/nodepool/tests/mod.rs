@@ -1,7 +1,10 @@
 //! The rules, on objects written as users would write them.
 
+mod deletion;
 mod disks;
+mod joining;
 mod lifecycle;
+mod local_data;
 mod pending;
 mod power;
 mod scaling;
@@ -114,6 +117,11 @@ impl World {
         self
     }
 
+    fn volume(mut self, volume: Value) -> Self {
+        self.volumes.push(volume);
+        self
+    }
+
     fn objects(&self) -> Objects {
         let mut samples = Samples::default();
         for sample in decode(&self.samples) {
@@ -151,6 +159,25 @@ impl World {
         Ledger::open(decode(&self.pools).remove(0), &self.settings, at(0)).unwrap()
     }
 
+    /// Takes in a list of VMs and does all that follows from it, up to the calls. Returns the calls that are due.
+    fn calls(&self, ledger: &mut Ledger, listed: &[Vm]) -> Vec<Call> {
+        let inventory = self.confirmed(ledger, listed);
+        ledger.calls(&inventory)
+    }
+
+    fn confirmed(&self, ledger: &mut Ledger, listed: &[Vm]) -> Inventory {
+        let objects = self.objects();
+        let mut inventory = ledger.take_inventory(listed, &objects.nodes);
+        ledger.confirm(&mut inventory, &Cluster::new(&objects, &self.settings, at(0)));
+        inventory
+    }
+
+    /// The condition's message, if it is true after one check.
+    fn condition(&self, r#type: &str) -> Option<String> {
+        let conditions = self.decided().pool().status.conditions.clone().into_iter();
+        conditions.filter(|each| each.r#type == r#type && each.holds()).map(|each| each.message).next()
+    }
+
     /// The ledger after one check has been entered.
     fn decided(&self) -> Ledger {
         let (mut ledger, check) = (self.ledger(), self.check());
@@ -174,9 +201,35 @@ fn repelling(topology_key: &str) -> Value {
     json!({"spec": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}})
 }
 
+fn labelled(key: &str, value: &str) -> Value {
+    json!({"metadata": {"labels": {key: value}}})
+}
+
+fn not_ready() -> Value {
+    json!({"status": {"conditions": []}})
+}
+
+fn cluster_api() -> Value {
+    json!({"infrastructure": {"provider": {"http": null, "clusterAPI": {"namespace": "n", "machineDeployment": "d"}}}})
+}
+
 fn volume_on(node: &str) -> Value {
-    let term = json!({"matchExpressions": [{"key": keys::HOSTNAME, "operator": "In", "values": [node]}]});
+    volume_at(&json!({"matchExpressions": [{"key": keys::HOSTNAME, "operator": "In", "values": [node]}]}))
+}
+
+/// A bound volume with this one term of node affinity.
+fn volume_at(term: &Value) -> Value {
     json!({"metadata": {"name": "pv"}, "spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}, "status": {"phase": "Bound"}})
+}
+
+fn vm(node: &str, state: VmState) -> Vm {
+    Vm {
+        machine: format!("apps-{node}"),
+        id: node.into(),
+        provider_id: Some(format!("vm://{node}")),
+        state,
+        ..Vm::default()
+    }
 }
 
 /// Each machine's state, and who stopped it.

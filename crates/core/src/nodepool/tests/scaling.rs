@@ -103,6 +103,15 @@ fn each_blocker_is_found() {
 }
 
 #[test]
+fn a_pod_that_runs_to_completion_keeps_its_node_unless_it_is_safe_to_evict() {
+    let blocker = |patch| World::new(&["a", "b"]).pod("p", Some("a"), "0", patch).check().blocked.remove("a");
+    let of_job = || json!({"metadata": {"ownerReferences": [{"kind": "Job", "controller": true}]}});
+    assert_eq!(blocker(of_job()).unwrap().to_string(), "RunningJob");
+    assert_eq!(blocker(json!({"spec": {"restartPolicy": "OnFailure"}})).unwrap().to_string(), "RunningJob");
+    assert_eq!(blocker(merge(of_job(), annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "true"))), None);
+}
+
+#[test]
 fn the_machine_stopped_last_is_restarted_before_any_launch() {
     let stopped = |since| json!({"state": "Stopped", "stoppedBy": "ScaleDown", "since": at(since)});
     let world = World::new(&[]).machine("a", stopped(-20)).machine("b", stopped(-10));

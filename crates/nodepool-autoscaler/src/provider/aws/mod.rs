@@ -244,6 +244,7 @@ fn to_vm(instance: Instance, volumes: &[Volume]) -> Result<Vm> {
         machine: tags::machine_of(&instance.tags, &instance.id),
         provider_id: instance.provider_id(),
         id: instance.id,
+        node: None,
         state,
         unfinished: false,
         data_disk,

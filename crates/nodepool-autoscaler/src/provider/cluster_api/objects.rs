@@ -38,6 +38,13 @@ pub struct Spec {
 struct Status {
     replicas: i32,
     conditions: Vec<Condition>,
+    #[serde(rename = "nodeRef")]
+    node: Option<NodeRef>,
+}
+
+#[derive(Deserialize)]
+struct NodeRef {
+    name: String,
 }
 
 #[derive(Deserialize)]
@@ -85,6 +92,7 @@ impl Object {
             machine: name.unwrap_or(&self.metadata.name).into(),
             id: self.metadata.name.to_string(),
             provider_id: self.provider_id().map(String::from),
+            node: self.status.node.as_ref().map(|node| node.name.clone()),
             state: match self.provider_id() {
                 _ if self.is_leaving(deployment) => State::Terminating,
                 Some(_) => State::Running,

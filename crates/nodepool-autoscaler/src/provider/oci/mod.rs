@@ -280,6 +280,7 @@ impl From<Host> for Vm {
                 state => state,
             },
             id: instance.id,
+            node: None,
             unfinished,
             data_disk,
             tags: instance.freeform_tags.unwrap_or_default(),

@@ -18,12 +18,14 @@ const BLOCKERS = {
   LocalData: "It holds a local volume",
   DoNotEvict: "A pod must not be evicted",
   BarePod: "A pod has no controller",
+  RunningJob: "A pod is running to completion",
   DisruptionBudget: "A disruption budget allows no eviction",
   PodsWouldNotFit: "Its pods would not fit elsewhere",
   WouldExceedTarget: "The rest would be above a target",
+  PodsPending: "A pod has no node yet",
 };
 /** @type {Record<string, string>} */
-const STOPPED_BY = { ScaleDown: "scale-down", Power: "pool power", User: "on request" };
+const STOPPED_BY = { ScaleDown: "scale-down", Power: "pool power", User: "on request", JoinTimeout: "join timeout" };
 
 /** @param {Pool} pool */
 export function nodeTable(pool) {

@@ -42,6 +42,14 @@ pub struct Check {
     pub(in crate::nodepool) not_ready: Option<String>,
     pub(in crate::nodepool) template: Option<NodeTemplate>,
     pub(in crate::nodepool) pools_taking_over: Vec<String>,
+    /// A volume whose data is on the VM, by machine.
+    pub(in crate::nodepool) local_volumes: BTreeMap<String, String>,
+    /// Names a machine that has missed its join timeout, and says why it is not removed.
+    pub(in crate::nodepool) late_but_kept: Option<String>,
+    /// Says which machines of a deleted pool stay, why, and how to go on.
+    pub(in crate::nodepool) deletion_blocked: Option<String>,
+    /// Those machines.
+    pub(in crate::nodepool) kept: Vec<String>,
 }
 
 impl Facts<'_> {
@@ -57,7 +65,18 @@ impl Facts<'_> {
         let low_before = survey.pool.status.autoscaler.below_thresholds_since.filter(|_| self.was_watched());
         let not_ready = survey.nodes.iter().find(|each| each.is_in_service() && !each.node.ready);
         let stops_pool = decision.action == Action::Stop && !survey.is_powered();
+        let local_volumes = survey.machines.iter().filter(|each| each.stored.id.is_some()).filter_map(|machine| {
+            let volume = survey.cluster.volume_lost_with(machine.stored, machine.node)?;
+            Some((machine.stored.name.clone(), volume.metadata.name.to_string()))
+        });
+        let late_but_kept = self.late_machines().find_map(|(machine, method)| {
+            Some(format!("{} has not become a usable node, and is kept because {}", machine.stored.name, method.err()?))
+        });
         Check {
+            local_volumes: local_volumes.collect(),
+            late_but_kept,
+            deletion_blocked: None,
+            kept: Vec::new(),
             size: survey.size(),
             power: survey.power.clone(),
             invalid_schedule: survey.invalid_schedule.clone(),
