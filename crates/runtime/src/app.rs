@@ -93,6 +93,7 @@ pub struct App {
     pub events: Events,
     pub metrics: Metrics,
     pub health: Health,
+    pub(crate) dry_run: bool,
     tasks: JoinSet<anyhow::Error>,
     /// One for each cache; resolves once nothing needs to wait for it.
     syncs: Vec<BoxFuture<'static, ()>>,
@@ -123,6 +124,7 @@ impl App {
             api: api.limited_to(settings.rate),
             metrics,
             health: Health::default(),
+            dry_run: flags.dry_run,
             tasks: JoinSet::new(),
             syncs: Vec::new(),
             lapses: Vec::new(),

@@ -2,7 +2,7 @@
 
 use crate::guard::guarded;
 use std::time::Duration;
-use trimtab_e2e::fixtures::pdb::assert_never_restarted;
+use trimtab_e2e::fixtures::pdb::{Operator, assert_never_restarted};
 use trimtab_e2e::{Value, eventually, eventually_eq, json, start};
 
 const SECRET: &str = "secret/pdb-operator-webhook-tls";
@@ -60,4 +60,14 @@ fn certificates_are_renewed_and_repaired_and_a_webhook_that_is_down_blocks_nothi
     t.patch(&configuration, port(443));
     operator.stop();
     set.evict(1).expect("the PDB alone allows it");
+}
+
+#[test]
+fn a_dry_run_writes_no_secret_and_no_webhook_configuration() {
+    let t = start!(kubelets);
+    // A replica is ready once it has a certificate to serve.
+    let operator = Operator::with(&t, |install| install.component("eviction-guard").arg("--dry-run"));
+    operator.assert_quiet(Duration::from_secs(1));
+    let writes: Vec<_> = operator.requests().into_iter().filter(|request| request.is_write()).collect();
+    assert!(writes.is_empty(), "{writes:#?}");
 }

@@ -1,6 +1,7 @@
 //! Keeps the shared Secret, the configuration's `caBundle` and the certificate being served in step.
 //!
 //! Every replica does this, with no leader: each write is conditional, and whoever loses a race reads again.
+//! A dry run writes neither object. It serves the stored certificate, or else one that it keeps in memory.
 
 use super::Managed;
 use super::authority::{Material, Step};
@@ -42,6 +43,7 @@ pub(super) fn start(app: &mut App, settings: Managed, served: Arc<Served>) {
         configuration: Key::cluster_wide(settings.configuration),
         kind: settings.kind,
         served,
+        dry_run: app.dry_run,
     };
     app.spawn("keeping certificates", super::forever(keeper.run(changed)));
 }
@@ -53,6 +55,7 @@ struct Keeper {
     configuration: Key,
     kind: Kind,
     served: Arc<Served>,
+    dry_run: bool,
 }
 
 impl Keeper {
@@ -84,6 +87,7 @@ impl Keeper {
         let Step { material, identity, recheck_at } = self.renew(&published.unwrap_or_default()).await?;
 
         let trusted = match configuration {
+            Ok(Some(configuration)) if self.dry_run => Ok(configuration.bundle() == Some(material.bundle)),
             Ok(Some(configuration)) => self.publish(&configuration, &material.bundle).await.map(|()| true),
             Ok(None) => {
                 tracing::warn!("{} {} does not exist, so the webhook is not called", self.kind, self.configuration);
@@ -102,7 +106,7 @@ impl Keeper {
         let stored = self.api.get::<Value>(&Kind::SECRET, &self.secret).await.with_context(context)?;
         let before = stored.as_ref().map(|secret| from_data(&secret["data"])).unwrap_or_default();
         let step = before.clone().step(&self.names, published, Timestamp::now())?;
-        if step.material == before {
+        if step.material == before || self.dry_run {
             return Ok(step);
         }
 
