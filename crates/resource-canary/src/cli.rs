@@ -32,7 +32,7 @@ pub struct Cli {
     #[arg(long, default_value = "true", action = clap::ArgAction::Set)]
     pub webhook: bool,
     /// Serves the webhook, over TLS
-    #[arg(long, value_name = "[HOST]:PORT", default_value = "0.0.0.0:9443")]
+    #[arg(long, value_name = "[HOST]:PORT", default_value = ":9443")]
     pub webhook_addr: ListenAddr,
     #[command(flatten)]
     pub prometheus: PrometheusFlags,
