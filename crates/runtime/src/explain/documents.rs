@@ -2,6 +2,7 @@
 
 use super::limits::{Exceeded, MAX_DEPTH};
 use super::lists::Split;
+use super::templates::TemplateLines;
 use super::text::{self, JsonPart};
 use anyhow::{Context, anyhow};
 use serde::de::DeserializeSeed;
@@ -10,7 +11,7 @@ use serde_json::Value;
 use serde_saphyr::Error as YamlError;
 use serde_saphyr::budget::BudgetBreach;
 use std::cell::OnceCell;
-use std::io::{BufReader, ErrorKind, Read};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 /// What the parsers need for [`MAX_DEPTH`] in a debug build, with room to spare.
@@ -34,8 +35,26 @@ pub fn read(input: impl Read + Send, visit: impl FnMut(Value) -> anyhow::Result<
     })
 }
 
+/// What a parser says of text that it cannot read.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct SyntaxError {
+    message: String,
+    line: u64,
+}
+
 fn parse(input: impl Read) -> anyhow::Result<()> {
-    let (mut text, is_json) = text::decode(input)?;
+    let (text, is_json) = text::decode(input)?;
+    let mut text = TemplateLines::of(text);
+    parse_text(BufReader::new(&mut text), is_json).map_err(|error| match error.downcast_ref() {
+        Some(&SyntaxError { line, .. }) if text.contains(line) => anyhow!(
+            "{error}; the {{{{ on that line looks like an unrendered template, so render it first, as with `helm template`"
+        ),
+        _ => error,
+    })
+}
+
+fn parse_text(mut text: impl BufRead, is_json: bool) -> anyhow::Result<()> {
     if !is_json {
         return parse_yaml(&mut text);
     }
@@ -47,7 +66,11 @@ fn parse(input: impl Read) -> anyhow::Result<()> {
 fn parse_json(text: &mut dyn Read) -> anyhow::Result<()> {
     let mut documents = serde_json::Deserializer::from_reader(BufReader::new(text)).into_iter();
     documents.try_for_each(|document| document.map(|Document| ())).map_err(|error| {
-        if is_too_deep(&error) { anyhow!("{} at line {}", Exceeded::Depth, error.line()) } else { error.into() }
+        if is_too_deep(&error) {
+            anyhow!("{} at line {}", Exceeded::Depth, error.line())
+        } else {
+            SyntaxError { message: error.to_string(), line: error.line() as u64 }.into()
+        }
     })
 }
 
@@ -77,6 +100,7 @@ fn parse_yaml(mut text: &mut dyn Read) -> anyhow::Result<()> {
 }
 
 fn describe(error: &YamlError) -> anyhow::Error {
+    let line = error.location().map_or(1, |at| at.line());
     let exceeded = match error.without_snippet() {
         YamlError::AliasError { error, .. } => return describe(error),
         YamlError::IOError { cause } if cause.kind() == ErrorKind::InvalidData => {
@@ -86,9 +110,9 @@ fn describe(error: &YamlError) -> anyhow::Error {
         YamlError::Budget { breach: BudgetBreach::Depth { .. }, .. } => Exceeded::Depth,
         YamlError::Budget { .. } | YamlError::AliasReplayLimitExceeded { .. } => Exceeded::Aliases,
         error if is_too_deep(error) => Exceeded::Depth,
-        _ => return anyhow!("{error}"),
+        _ => return SyntaxError { message: error.to_string(), line }.into(),
     };
-    anyhow!("{exceeded} at line {}", error.location().map_or(1, |at| at.line()))
+    anyhow!("{exceeded} at line {line}")
 }
 
 /// Neither parser has a code for this.
@@ -187,6 +211,42 @@ mod tests {
             let kinds: Vec<_> = objects(widget).unwrap().iter().map(|object| object["kind"].clone()).collect();
             assert_eq!(kinds, ["Widget"]);
         }
+    }
+
+    #[test]
+    fn a_list_is_recognised_in_any_case() {
+        let expected = objects(YAML).unwrap();
+        let (whole, bare) = (json!(expected), "[{metadata: {name: a}}, {metadata: {name: b}}]");
+        for input in [
+            format!("kind: LIST\nitems: {whole}"),
+            format!("items: {whole}\nkind: list"),
+            format!("kind: podlist\nitems: {whole}"),
+            format!("kind: list\nitems: []\nkind: LIST\nitems: {whole}"),
+            format!("apiVersion: v1\nkind: PodLIST\nitems: {bare}"),
+        ] {
+            assert_eq!(objects(&input).unwrap(), expected, "{input}");
+        }
+        let custom = objects("kind: Playlist\nitems: [a]\nmetadata: {name: mine}").unwrap();
+        assert_eq!(custom.iter().map(|object| &object["kind"]).collect::<Vec<_>>(), ["Playlist"]);
+    }
+
+    #[test]
+    fn an_unrendered_template_is_named_as_such() {
+        let long_json = format!("{{\"a\": \"{}\",\n\"b\": {{{{ .Values.b }}}}}}", "x".repeat(70_000));
+        for template in [
+            &format!("{YAML}spec:\n  replicas: {{{{ .Values.replicas }}}}\n  paused: false\n"),
+            &format!("{{{{- if .Values.enabled }}}}\n{YAML}{{{{- end }}}}\n"),
+            &format!("{YAML}  labels:\n    {{{{- include \"labels\" . | nindent 4 }}}}\nspec: {{}}\n"),
+            &format!("{YAML}  labels:\n    a: b\n    {{{{- toYaml .Values.labels }}}}\nspec: {{}}\n"),
+            &format!("{YAML}  namespace: {{{{ .Release.Name }}}}-shop\n"),
+            &long_json,
+        ] {
+            let error = objects(template).unwrap_err().to_string();
+            assert!(error.contains("unrendered template") && error.contains("helm template"), "{error}");
+        }
+        let quoted = format!("{YAML}summary: '{{{{ $labels.job }}}}'\n");
+        assert_eq!(objects(&quoted).unwrap()[1]["summary"], "{{ $labels.job }}");
+        assert!(!objects(format!("{quoted}a: b: c\n")).unwrap_err().to_string().contains("template"));
     }
 
     #[test]

@@ -69,7 +69,7 @@ impl<'de> Visitor<'de> for Split<'_> {
         let (mut fields, mut untyped) = (Map::new(), Deferred::default());
         let (mut has_items, mut has_kind) = (false, false);
         while let Some(name) = next_key(&mut entries)? {
-            if name == "items" && kind(&fields).is_none_or(|kind| kind.ends_with("List")) {
+            if name == "items" && kind(&fields).is_none_or(|kind| item_kind(kind).is_some()) {
                 has_items = true;
                 entries.next_value_seed(Split(&mut |item| match typed(item, &fields) {
                     item if item.get("kind").and(item.get("apiVersion")).is_some() => (self.0)(item),
@@ -81,18 +81,31 @@ impl<'de> Visitor<'de> for Split<'_> {
             // The last would win, and an object be lost. Lists that were appended to one file lose nothing.
             if name == "kind"
                 && std::mem::replace(&mut has_kind, true)
-                && (kind(&fields) != Some("List") || value != "List")
+                && [kind(&fields), value.as_str()].map(|kind| kind.and_then(item_kind)) != [Some(""); 2]
             {
                 return Err(Error::custom("one document has two kinds; put a line with --- between its objects"));
             }
             insert(&mut fields, name, value);
         }
-        match kind(&fields) {
-            Some(kind) if kind != "List" && !(has_items && kind.ends_with("List")) => self.emit(fields),
-            None if !has_items && !fields.is_empty() => self.emit(fields),
-            _ => untyped.drain(|item| (self.0)(typed(item, &fields))).map_err(custom),
+        if is_list(&fields, has_items) {
+            untyped.drain(|item| (self.0)(typed(item, &fields))).map_err(custom)
+        } else {
+            self.emit(fields)
         }
     }
+}
+
+fn is_list(fields: &Map<String, Value>, has_items: bool) -> bool {
+    let Some(kind) = kind(fields) else { return has_items || fields.is_empty() };
+    // A custom kind such as `Playlist` may have items too. Unlike a list, an object has a name.
+    let is_named = fields.get("metadata").is_some_and(|metadata| metadata.get("name").is_some());
+    item_kind(kind).is_some_and(|item_kind| item_kind.is_empty() || has_items && (kind.ends_with("List") || !is_named))
+}
+
+/// What precedes `List`, in any case, at the end of a kind.
+fn item_kind(kind: &str) -> Option<&str> {
+    let (item_kind, suffix) = kind.split_at_checked(kind.len().checked_sub("List".len())?)?;
+    suffix.eq_ignore_ascii_case("List").then_some(item_kind)
 }
 
 fn kind(fields: &Map<String, Value>) -> Option<&str> {
@@ -101,7 +114,7 @@ fn kind(fields: &Map<String, Value>) -> Option<&str> {
 
 /// The items of a typed list, such as a `DeploymentList`, take their type from it.
 fn typed(mut item: Value, list: &Map<String, Value>) -> Value {
-    let kind = kind(list).and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty());
+    let kind = kind(list).and_then(item_kind).filter(|kind| !kind.is_empty());
     if let (Some(item), Some(kind), Some(api_version)) = (item.as_object_mut(), kind, list.get("apiVersion")) {
         item.entry("kind").or_insert_with(|| kind.into());
         item.entry("apiVersion").or_insert_with(|| api_version.clone());

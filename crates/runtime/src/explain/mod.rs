@@ -8,6 +8,7 @@ mod limits;
 mod lists;
 mod object;
 mod output;
+mod templates;
 mod text;
 mod value;
 

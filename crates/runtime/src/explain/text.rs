@@ -3,7 +3,7 @@
 use super::limits;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::IgnoredAny;
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufRead, Cursor, Read};
 
 /// How much is looked at to tell JSON from YAML.
 const SAMPLE_BYTES: u64 = 64 << 10;
@@ -11,7 +11,7 @@ const SAMPLE_BYTES: u64 = 64 << 10;
 const MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// UTF-8 or UTF-16 as UTF-8, without a byte order mark, and whether it starts with JSON.
-pub fn decode(mut input: impl Read) -> io::Result<(impl BufRead, bool)> {
+pub fn decode(mut input: impl Read) -> io::Result<(impl Read, bool)> {
     let mut start = Vec::new();
     input.by_ref().take(2).read_to_end(&mut start)?;
     // A manifest starts with an ASCII character, which shows UTF-16 even without a mark.
@@ -25,7 +25,7 @@ pub fn decode(mut input: impl Read) -> io::Result<(impl BufRead, bool)> {
     let mut sample = Vec::new();
     text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
     let json = is_json(&sample);
-    Ok((BufReader::new(Cleaned(Cursor::new(sample).chain(text))), json))
+    Ok((Cleaned(Cursor::new(sample).chain(text)), json))
 }
 
 /// YAML can start with a brace too.
