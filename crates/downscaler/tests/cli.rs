@@ -119,7 +119,8 @@ fn unquoted_annotations_read_as_meant() {
 #[test]
 fn an_unreadable_object_is_refused_with_its_name_and_field() {
     let error = explain(&[], &SHOP.replace("replicas: 3", "replicas: three")).unwrap_err();
-    assert!(error.starts_with("error: standard input: Deployment shop/web: spec.replicas: invalid type"), "{error}");
+    let expected = "error: standard input: Deployment shop/web: spec.replicas: it must be a whole number";
+    assert!(error.starts_with(expected), "{error}");
 }
 
 #[test]

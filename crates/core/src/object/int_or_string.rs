@@ -5,7 +5,7 @@ use std::fmt;
 
 /// A field such as `minAvailable`, which holds `2` or `"50%"`.
 #[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
-#[serde(untagged, expecting = "a whole number or a string")]
+#[serde(untagged, expecting = "it must be a whole number or text")]
 pub enum IntOrString {
     /// A JSON number.
     Int(i64),

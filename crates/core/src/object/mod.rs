@@ -10,7 +10,8 @@ pub use int_or_string::IntOrString;
 pub use kind::{Kind, group_of};
 pub use meta::{Key, Meta, Owner};
 pub use text_map::{Labels, TextMap};
-pub(crate) use unchecked::{decode, drop_nulls};
+pub use unchecked::decode;
+pub(crate) use unchecked::drop_nulls;
 
 /// Immutable text that is cheap to clone, so that a cache can store equal strings once.
 pub type Text = std::sync::Arc<str>;

@@ -89,7 +89,7 @@ impl<'de> Visitor<'de> for TextMapVisitor {
     type Value = TextMap;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a map of strings")
+        f.write_str("a map")
     }
 
     fn visit_unit<E>(self) -> Result<TextMap, E> {

@@ -78,7 +78,7 @@ impl Raw {
 
 /// Decodes JSON; a failure names the field.
 pub fn decode_value<T: DeserializeOwned>(value: &serde_json::Value) -> Result<T, DecodeError> {
-    serde_path_to_error::deserialize(value).map_err(|error| DecodeError(error.to_string()))
+    trimtab_core::object::decode("", value).map_err(DecodeError)
 }
 
 impl<'de> Deserialize<'de> for Raw {

@@ -135,7 +135,7 @@ mod tests {
         assert_eq!((cache.state(), cache.list("shop").len()), (State::Synced, 1));
         let Unreadable { metadata, error } = &*cache.unreadable("shop").remove(0);
         assert_eq!((metadata.key(), &*metadata.uid), (Key::new("shop", "bad"), "uid-bad"));
-        assert!(error.to_string().starts_with("replicas: invalid type"));
+        assert_eq!(error.to_string(), r#"replicas: it must be a whole number, not the text "many""#);
         assert!(feed(&cache).remove(&raw("bad", "2", "many")).is_some());
     }
 }
