@@ -40,11 +40,11 @@ impl<'a> Progress<'a> {
         None
     }
 
-    /// Whether this pass should write no more: it has written enough, or the API server does not answer.
+    /// Whether this pass should write no more: it has written enough, or the API server is busy or does not answer.
     pub fn must_stop(&mut self) -> bool {
         let full = self.echoes.len() >= WRITES_PER_PASS;
         self.unfinished |= full;
-        full || self.failure.as_ref().is_some_and(|failure| failure.code().is_none())
+        full || self.failure.as_ref().is_some_and(|failure| failure.code().is_none() || failure.retry_after().is_some())
     }
 
     /// Waits until the caches show the writes, so that the next decision counts them.
@@ -59,11 +59,33 @@ impl<'a> Progress<'a> {
         }
         let now = Timestamp::now();
         match (self.failure, recheck_at) {
+            // The queue waits as long as the API server asked.
+            (Some(failure), _) if failure.retry_after().is_some() => Err(failure.into()),
             _ if self.unfinished => Ok(Some(now)),
             // One object's failure must not make the others late for a window's edge.
             (Some(_), Some(edge)) if edge < now + RETRY.longest => Ok(Some(edge)),
             (Some(failure), _) => Err(failure.into()),
             (None, _) => Ok(recheck_at),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+    use trimtab_core::object::Kind;
+    use trimtab_runtime::Query;
+
+    #[tokio::test]
+    async fn a_request_to_wait_ends_the_pass_and_reaches_the_queue() {
+        let cache = Cache::<()>::new(Query::all(Kind::POD_DISRUPTION_BUDGET));
+        let mut progress = Progress::default();
+        for status in [json!({"code": 409}), json!({"code": 429, "details": {"retryAfterSeconds": 10}})] {
+            let error = ApiError::Status(serde_json::from_value(status).unwrap());
+            progress.record(&cache, Key::new("shop", "web"), None, Err(error));
+        }
+        assert!(progress.must_stop());
+        assert!(progress.finish(Some(Timestamp::now())).await.is_err());
     }
 }

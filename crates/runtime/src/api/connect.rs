@@ -1,15 +1,14 @@
 //! Finding the cluster, and building the client.
 
+use super::transport;
+use super::{Api, middleware};
 use crate::Metrics;
 use crate::cli::CommonFlags;
 use crate::metrics::{Counter, common::API_REQUESTS};
 use anyhow::Context;
-use futures::future::BoxFuture;
-use kube::client::{Body, ClientBuilder};
+use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
-use std::task::Poll;
-use tower::Service;
+use trimtab_core::object::Text;
 
 /// The named kubeconfig; else the pod's service account, unless `KUBECONFIG` or a context is given; else the usual file.
 pub async fn config(flags: &CommonFlags) -> anyhow::Result<Config> {
@@ -26,55 +25,24 @@ pub async fn config(flags: &CommonFlags) -> anyhow::Result<Config> {
     Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")
 }
 
-pub fn client(mut config: Config, agent: &str, metrics: &Metrics) -> anyhow::Result<Client> {
-    // kube would retry a 429 for minutes, and an eviction that a budget refuses is one. Callers decide what to retry.
-    config.default_retry = false;
-    config.headers.push((http::header::USER_AGENT, agent.parse()?));
-    let requests = metrics.counter(&API_REQUESTS);
-    let counted = tower::layer::layer_fn(|inner| Counted { inner, requests: requests.clone() });
-    Ok(ClientBuilder::try_from(config).context("cannot build a client for the cluster")?.with_layer(&counted).build())
-}
-
-/// Counts requests below the client, where watches pass too.
-struct Counted<S> {
-    inner: S,
+/// Makes clients of one cluster, which count their requests together.
+pub(crate) struct Connector {
+    config: Config,
+    manager: Text,
     requests: Counter<2>,
 }
 
-impl<S, B> Service<http::Request<Body>> for Counted<S>
-where
-    S: Service<http::Request<Body>, Response = http::Response<B>, Future: Send + 'static>,
-{
-    type Response = S::Response;
-    type Error = S::Error;
-    type Future = BoxFuture<'static, Result<S::Response, S::Error>>;
-
-    fn poll_ready(&mut self, cx: &mut std::task::Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(cx)
+impl Connector {
+    pub fn new(mut config: Config, manager: &str, metrics: &Metrics) -> anyhow::Result<Self> {
+        let agent = format!("{manager}/{}", env!("CARGO_PKG_VERSION"));
+        config.headers.push((http::header::USER_AGENT, agent.parse()?));
+        Ok(Self { config, manager: manager.into(), requests: metrics.counter(&API_REQUESTS) })
     }
 
-    fn call(&mut self, request: http::Request<Body>) -> Self::Future {
-        let (verb, requests) = (verb(&request), self.requests.clone());
-        let response = self.inner.call(request);
-        Box::pin(async move {
-            let response = response.await;
-            let status = response.as_ref().ok().map(http::Response::status);
-            requests.inc([verb, status.as_ref().map_or("error", http::StatusCode::as_str)]);
-            response
-        })
-    }
-}
-
-fn verb(request: &http::Request<Body>) -> &'static str {
-    let has = |prefix| request.uri().query().unwrap_or_default().split('&').any(|pair| pair.starts_with(prefix));
-    match request.method().as_str() {
-        "GET" if has("watch=true") => "watch",
-        "GET" if has("limit=") => "list",
-        "GET" => "get",
-        "POST" => "create",
-        "PUT" => "update",
-        "PATCH" => "patch",
-        "DELETE" => "delete",
-        _ => "other",
+    /// A client with connections of its own, which the current Tokio runtime drives.
+    pub fn api(&self) -> anyhow::Result<Api> {
+        let transport = transport::new(&self.config).context("cannot build a client for the cluster")?;
+        let client = middleware::client(transport, &self.config.default_namespace, self.requests.clone());
+        Ok(Api::over(client, self.manager.clone()))
     }
 }

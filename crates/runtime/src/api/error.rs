@@ -3,6 +3,9 @@
 use kube::core::Status;
 use std::time::Duration;
 
+/// A proxy that asks for an hour must not stop the work for an hour.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {
     /// The API server answered with an error.
@@ -54,10 +57,15 @@ impl ApiError {
         details.is_some_and(|details| details.causes.iter().any(|cause| cause.reason == reason))
     }
 
-    /// The wait that the API server asked for.
+    /// The wait that the API server asked for, up to a minute.
     pub fn retry_after(&self) -> Option<Duration> {
         let seconds = self.status()?.details.as_ref()?.retry_after_seconds;
-        (seconds > 0).then(|| Duration::from_secs(seconds.into()))
+        (seconds > 0).then(|| Duration::from_secs(seconds.into()).min(LONGEST_RETRY_AFTER))
+    }
+
+    /// As [`Self::retry_after`], for an error that a request may have caused.
+    pub(crate) fn retry_after_in(error: &anyhow::Error) -> Option<Duration> {
+        error.chain().find_map(|cause| cause.downcast_ref::<Self>()?.retry_after())
     }
 
     pub fn status(&self) -> Option<&Status> {

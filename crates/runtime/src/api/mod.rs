@@ -1,16 +1,22 @@
 //! Requests to the API server, for objects of any kind.
 //!
-//! Every request has a time limit and is sent once: whether to try again is the caller's decision. Reads are
-//! consistent, never served from a stale copy.
+//! Every request has a time limit and is sent once: whether to try again is the caller's decision. Only a command,
+//! which has no queue to come back to, has its reads repeated. Reads are consistent, never served from a stale copy.
 
 mod connect;
 mod error;
 mod list;
+mod middleware;
 mod patch;
 mod query;
 mod rate;
 mod raw;
+mod transport;
 
+#[cfg(test)]
+mod tests;
+
+pub(crate) use connect::Connector;
 pub use connect::config;
 pub use error::{ApiError, DecodeError};
 pub use patch::{Patch, replacing};
@@ -39,8 +45,10 @@ use trimtab_core::object::{Key, Kind, Text};
 /// That of client-go, which API servers are tuned for.
 const PAGE_SIZE: u32 = 500;
 /// The API server ends a watch after this long.
-pub(crate) const WATCH_SECONDS: u32 = 290;
+const WATCH_SECONDS: u32 = 290;
 pub(crate) const REQUEST_TIME: Duration = Duration::from_secs(30);
+/// How often a command repeats a read that the API server is too busy for.
+const READ_RETRIES: u32 = 10;
 
 /// A connection to one cluster. Clones share it.
 #[derive(Clone)]
@@ -48,18 +56,26 @@ pub struct Api {
     client: kube::Client,
     manager: Text,
     limiter: Option<Arc<Limiter>>,
+    read_retries: u32,
 }
 
 impl Api {
-    /// Connects to the cluster that the flags name, for a command that serves no metrics.
+    /// Connects to the cluster that the flags name, for a command: it serves no metrics, and waits for a busy API server.
     pub async fn connect(flags: &CommonFlags, manager: &str) -> anyhow::Result<Self> {
-        Self::new(config(flags).await?, manager, &Metrics::default())
+        Self::new(config(flags).await?, manager, &Metrics::default()).map(Self::retrying_reads)
     }
 
     /// Writes are made under the field manager `manager`.
     pub fn new(config: kube::Config, manager: &str, metrics: &Metrics) -> anyhow::Result<Self> {
-        let agent = format!("{manager}/{}", env!("CARGO_PKG_VERSION"));
-        Ok(Self { client: connect::client(config, &agent, metrics)?, manager: manager.into(), limiter: None })
+        Connector::new(config, manager, metrics)?.api()
+    }
+
+    fn over(client: kube::Client, manager: Text) -> Self {
+        Self { client, manager, limiter: None, read_retries: 0 }
+    }
+
+    fn retrying_reads(self) -> Self {
+        Self { read_retries: READ_RETRIES, ..self }
     }
 
     /// The same connection with a request limit of its own, or with none.
@@ -96,7 +112,7 @@ impl Api {
 
     /// Reads any path, such as `/version`.
     pub async fn get_path<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        self.send(http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?).await
+        self.read(http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?).await
     }
 
     /// Lists objects, and fails if one of them cannot be decoded.
@@ -125,7 +141,13 @@ impl Api {
             ..ListParams::default()
         };
         loop {
-            let page = self.within_limits(self.read_page(endpoint.list(&params)?, &mut visit)).await?;
+            let mut retries = self.read_retries;
+            let page = loop {
+                match self.within_limits(self.read_page(endpoint.list(&params)?, &mut visit)).await {
+                    Err(error) => wait_to_retry(error, &mut retries).await?,
+                    Ok(page) => break page,
+                }
+            };
             params.continue_token = page.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(page.resource_version.filter(|version| !version.is_empty()));
@@ -203,6 +225,17 @@ impl Api {
         Ok(serde_json::from_str(&text).map_err(kube::Error::SerdeError)?)
     }
 
+    async fn read<T: DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, ApiError> {
+        let mut retries = self.read_retries;
+        loop {
+            let error = match self.send(request.clone()).await {
+                Ok(object) => return Ok(object),
+                Err(error) => error,
+            };
+            wait_to_retry(error, &mut retries).await?;
+        }
+    }
+
     async fn within_limits<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
         if let Some(limiter) = &self.limiter {
             limiter.wait().await;
@@ -215,7 +248,7 @@ impl Api {
         if let Err(request::Error::Validation(_)) = request {
             return Ok(None);
         }
-        match self.send(request?).await {
+        match self.read(request?).await {
             Ok(raw) => Ok(Some(raw)),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
@@ -241,6 +274,16 @@ impl Api {
     fn post_params(&self) -> PostParams {
         PostParams { field_manager: Some(self.manager.to_string()), dry_run: false }
     }
+}
+
+/// Gives the error back, unless the API server is busy and one of the `retries` is left.
+async fn wait_to_retry(error: ApiError, retries: &mut u32) -> Result<(), ApiError> {
+    let wait = error.retry_after().or((error.code() == Some(429)).then_some(Duration::from_secs(1)));
+    let Some(wait) = wait.filter(|_| *retries > 0) else { return Err(error) };
+    *retries -= 1;
+    tracing::warn!("the API server is busy, so the read is repeated in {wait:?}: {error}");
+    tokio::time::sleep(wait).await;
+    Ok(())
 }
 
 fn endpoint(kind: &Kind, namespace: &str) -> Request {

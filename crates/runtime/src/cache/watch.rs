@@ -3,7 +3,7 @@
 use super::feed::Feed;
 use super::rows::{Gathering, Rows};
 use super::{Cache, Change, State};
-use crate::api::{DecodeError, REQUEST_TIME, Raw, WATCH_SECONDS};
+use crate::api::{DecodeError, REQUEST_TIME, Raw};
 use crate::{Api, ApiError, Backoff, Query, lock};
 use futures::{StreamExt, future};
 use kube::api::WatchEvent;
@@ -56,9 +56,8 @@ async fn keep_fed<T: PartialEq>(api: &Api, feed: Feed<'_, T>, on_change: OnChang
                 attempts = 0;
             }
             // With a watch, so that waiting for a kind costs a settled cluster no other sort of request.
-            if api.watch(&part.query, "0").await.is_ok() {
-                break;
-            }
+            let Err(error) = api.watch(&part.query, "0").await else { break };
+            sleep(error.retry_after().unwrap_or_default()).await;
         }
     }
 }
@@ -85,7 +84,7 @@ async fn follow<T: PartialEq>(api: &Api, feed: &Feed<'_, T>, on_change: OnChange
             _ => tracing::warn!("cannot watch {query}: {error}"),
         }
         failures = if last_failure.elapsed() < CALM { failures + 1 } else { 1 };
-        sleep(AFTER_FAILURE.after(failures)).await;
+        sleep(AFTER_FAILURE.after(failures).max(error.retry_after().unwrap_or_default())).await;
         last_failure = Instant::now();
     }
 }
@@ -110,16 +109,16 @@ async fn list<T: PartialEq>(api: &Api, feed: &Feed<'_, T>, on_change: OnChange<'
     Ok(version)
 }
 
-/// Moves `version` along until the watch ends, or is silent for longer than it should have lasted.
+/// Moves `version` along until the watch ends.
 async fn watch_from<T: PartialEq>(
     version: &mut String,
     api: &Api,
     feed: &Feed<'_, T>,
     on_change: OnChange<'_, T>,
 ) -> Result<(), ApiError> {
-    let (opened, silence) = (Instant::now(), Duration::from_secs(u64::from(WATCH_SECONDS) + 5));
+    let opened = Instant::now();
     let mut events = pin!(api.watch(&feed.part.query, version).await?);
-    while let Ok(Some(event)) = timeout(silence, events.next()).await {
+    while let Some(event) = events.next().await {
         let (change, seen) = match event? {
             WatchEvent::Added(raw) | WatchEvent::Modified(raw) => (feed.store(&raw), raw.version().to_owned()),
             WatchEvent::Deleted(raw) => (feed.remove(&raw), raw.version().to_owned()),

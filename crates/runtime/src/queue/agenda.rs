@@ -12,12 +12,14 @@ const WALL_CLOCK_CHECK: Duration = Duration::from_secs(30);
 /// A key is queued at most once, and never handed out while it is being worked on.
 pub(super) struct Agenda<K> {
     ready: VecDeque<K>,
-    /// Keys in `ready`, and running keys that were pushed again.
+    /// Keys in `ready`, and running or held keys that were pushed again.
     queued: BTreeSet<K>,
     running: BTreeSet<K>,
     timers: Timers<Timestamp, K>,
     retries: Timers<Instant, K>,
     failures: BTreeMap<K, u32>,
+    /// Keys that may not start yet, as the API server asked for a wait.
+    held: Timers<Instant, K>,
 }
 
 impl<K: Clone + Ord> Agenda<K> {
@@ -29,22 +31,26 @@ impl<K: Clone + Ord> Agenda<K> {
             timers: Timers::new(),
             retries: Timers::new(),
             failures: BTreeMap::new(),
+            held: Timers::new(),
         }
     }
 
     pub fn push(&mut self, key: K) {
-        if self.queued.insert(key.clone()) && !self.running.contains(&key) {
+        if self.queued.insert(key.clone()) && !self.running.contains(&key) && !self.held.has(&key) {
             self.ready.push_back(key);
         }
     }
 
     /// Queues the keys whose time has come, and returns how long nothing else will.
     pub fn advance(&mut self, wall: Timestamp, now: Instant) -> Duration {
+        while let Some(key) = self.held.pop_due(now) {
+            self.ready.extend(self.queued.contains(&key).then_some(key));
+        }
         while let Some(key) = self.timers.pop_due(wall).or_else(|| self.retries.pop_due(now)) {
             self.push(key);
         }
         let timer = self.timers.next().map(|at| wall.duration_until(at).unsigned_abs());
-        let retry = self.retries.next().map(|at| at - now);
+        let retry = self.retries.next().into_iter().chain(self.held.next()).map(|at| at - now);
         timer.into_iter().chain(retry).fold(WALL_CLOCK_CHECK, Duration::min)
     }
 
@@ -63,10 +69,12 @@ impl<K: Clone + Ord> Agenda<K> {
     }
 
     /// The key's timer stays, so that a failure does not make it late for a boundary.
-    pub fn fail(&mut self, key: K, backoff: Backoff, now: Instant) {
+    pub fn fail(&mut self, key: K, backoff: Backoff, retry_after: Option<Duration>, now: Instant) {
         let failures = self.failures.entry(key.clone()).or_default();
         *failures = failures.saturating_add(1);
-        self.retries.set(&key, Some(now + backoff.after(*failures)));
+        let wait = backoff.after(*failures).max(retry_after.unwrap_or_default());
+        self.retries.set(&key, Some(now + wait));
+        self.held.set(&key, retry_after.map(|wait| now + wait));
         self.finish(key);
     }
 
@@ -76,7 +84,7 @@ impl<K: Clone + Ord> Agenda<K> {
 
     fn finish(&mut self, key: K) {
         self.running.remove(&key);
-        if self.queued.contains(&key) {
+        if self.queued.contains(&key) && !self.held.has(&key) {
             self.ready.push_back(key);
         }
     }
@@ -101,6 +109,10 @@ impl<T: Copy + Ord, K: Clone + Ord> Timers<T, K> {
             self.by_key.insert(key.clone(), at);
             self.by_time.insert((at, key.clone()));
         }
+    }
+
+    fn has(&self, key: &K) -> bool {
+        self.by_key.contains_key(key)
     }
 
     fn next(&self) -> Option<T> {
@@ -153,12 +165,22 @@ mod tests {
     }
 
     #[test]
+    fn a_change_cuts_the_back_off_short_but_not_the_wait_that_was_asked_for() {
+        let (mut agenda, now, asked) = (running("a"), Instant::now(), Duration::from_secs(1));
+        agenda.push("a");
+        agenda.fail("a", BACKOFF, Some(asked), now);
+        assert_eq!((agenda.advance(second(0), now), agenda.start_next()), (asked, None));
+        agenda.advance(second(1), now + asked);
+        assert_eq!([agenda.start_next(), agenda.start_next()], [Some("a"), None]);
+    }
+
+    #[test]
     fn a_failing_key_backs_off_but_keeps_its_timer() {
         let (mut agenda, now) = (running("a"), Instant::now());
         agenda.succeed("a", Some(second(100)));
         agenda.push("a");
         agenda.start_next();
-        agenda.fail("a", BACKOFF, now);
+        agenda.fail("a", BACKOFF, None, now);
         assert!((3..=4).contains(&agenda.advance(second(0), now).as_secs()));
         assert!(agenda.is_idle());
         agenda.advance(second(100), now);

@@ -3,7 +3,7 @@
 mod agenda;
 
 use crate::metrics::common::{RECONCILE_DURATION, RECONCILES};
-use crate::{Backoff, Metrics, lock};
+use crate::{ApiError, Backoff, Metrics, lock};
 use agenda::Agenda;
 use futures::stream::{FuturesUnordered, StreamExt};
 use jiff::Timestamp;
@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep};
 const PAUSE_POLL: Duration = Duration::from_millis(100);
 
 /// What a reconcile returns: the next instant at which time alone could change its decision, if any.
-/// An error is logged here and retried with back-off.
+/// An error is logged here and retried with back-off, and no sooner than the API server asked.
 pub type Reconciled = anyhow::Result<Option<Timestamp>>;
 
 /// How keys are worked on.
@@ -127,7 +127,7 @@ impl<K: Clone + Display + Ord> Queue<K> {
             Ok(recheck_at) => lock(&self.0.agenda).succeed(key, recheck_at),
             Err(error) => {
                 tracing::warn!(object = %key, error = format!("{error:#}"), "reconcile failed; it will be retried");
-                lock(&self.0.agenda).fail(key, backoff, Instant::now());
+                lock(&self.0.agenda).fail(key, backoff, ApiError::retry_after_in(&error), Instant::now());
             }
         }
     }

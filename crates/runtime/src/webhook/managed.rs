@@ -74,7 +74,7 @@ impl Keeper {
                     if !error.downcast_ref().is_some_and(ApiError::is_conflict) {
                         tracing::warn!("cannot keep the webhook's certificate: {error:#}");
                     }
-                    sleep(RETRY.after(failures)).await;
+                    sleep(RETRY.after(failures).max(ApiError::retry_after_in(&error).unwrap_or_default())).await;
                 }
             }
         }
