@@ -40,11 +40,13 @@ const LIMITS: Limits = Limits {
     // The API server opens one for each call in flight.
     connections: 512,
     // The API server drops an idle connection after 90 s. If we closed first, a call could cross the close and be lost.
-    header_time: Duration::from_secs(100),
+    idle_time: Duration::from_secs(100),
     // The longest `timeoutSeconds` that a webhook can have.
     request_time: Duration::from_secs(30),
     // Two objects of the largest size that the API server takes, and the envelope.
     body_bytes: 7 << 20,
+    // A handler keeps a second copy, and the manifests allow a pod 256 MiB.
+    total_body_bytes: 32 << 20,
 };
 
 /// A running webhook. Clones share it.

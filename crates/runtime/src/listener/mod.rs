@@ -1,15 +1,25 @@
-//! The one accept loop, which bounds connections, header time, body size and request time.
+//! The one accept loop, which bounds connections, idle time, request time, and bodies one by one and together.
+
+mod body;
+mod connections;
+
+#[cfg(test)]
+mod tests;
 
 use crate::Backoff;
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::StatusCode;
 use axum::middleware::{self, Next};
 use axum::response::IntoResponse;
+use body::Metered;
+use connections::{Connection, Connections, Phase};
+use futures::FutureExt;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
 use std::convert::Infallible;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -18,8 +28,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
+use tower::ServiceExt;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const HEADER_BYTES: usize = 64 << 10;
@@ -70,20 +80,28 @@ impl ListenAddr {
 /// What one listener puts up with.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// Further connections are closed at once.
+    /// A further connection takes the place of the one that has waited longest for its client.
     pub connections: usize,
-    /// The wait for a request's headers, which is also how long an idle connection stays open.
-    pub header_time: Duration,
+    /// How long a client may take to read a reply and to send the headers of its next request.
+    pub idle_time: Duration,
     /// From the headers to the reply, reading the body included. Past it the reply is 408.
     pub request_time: Duration,
     /// Past it the reply is 413.
     pub body_bytes: usize,
+    /// For all requests in progress together. Past it the connection with the oldest unfinished body is closed.
+    pub total_body_bytes: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
         let ten_seconds = Duration::from_secs(10);
-        Self { connections: 128, header_time: ten_seconds, request_time: ten_seconds, body_bytes: 64 << 10 }
+        Self {
+            connections: 128,
+            idle_time: ten_seconds,
+            request_time: ten_seconds,
+            body_bytes: 64 << 10,
+            total_body_bytes: 4 << 20,
+        }
     }
 }
 
@@ -108,24 +126,39 @@ where
         reply.unwrap_or_else(|_| StatusCode::REQUEST_TIMEOUT.into_response())
     };
     let router = router.layer(DefaultBodyLimit::max(limits.body_bytes)).layer(middleware::from_fn(in_time));
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(limits.header_time).max_buf_size(HEADER_BYTES);
-    let slots = Arc::new(Semaphore::new(limits.connections));
+    let connections = Connections::new(limits);
     loop {
-        let stream = accept(&listener).await;
-        let Ok(slot) = slots.clone().try_acquire_owned() else { continue };
-        let (stream, http, service) = (handshake(stream), http.clone(), TowerToHyperService::new(router.clone()));
+        let stream = handshake(accept(&listener).await);
+        let ((connection, displaced), router) = (connections.admit(), router.clone());
         tokio::spawn(async move {
-            let served = async {
-                let stream = timeout(HANDSHAKE_TIME, stream).await??;
-                anyhow::Ok(http.serve_connection(TokioIo::new(stream), service).await?)
+            let served = tokio::select! {
+                biased;
+                _ = displaced => Err(anyhow!("it gave way to another")),
+                served = converse(stream, router, &connection) => served,
+                () = connection.idled_out() => Err(anyhow!("it was idle for too long")),
             };
-            if let Err(error) = served.await {
-                tracing::debug!(%error, "a connection ended badly");
+            if let Err(error) = served {
+                tracing::debug!(%error, "a connection was closed");
             }
-            drop(slot);
         });
+        // In a flood of connections, each is read before later ones can take its place.
+        tokio::task::yield_now().await;
     }
+}
+
+async fn converse<S: AsyncRead + AsyncWrite + Unpin>(
+    handshake: impl Future<Output = io::Result<S>>,
+    router: Router,
+    connection: &Arc<Connection>,
+) -> anyhow::Result<()> {
+    let stream = timeout(HANDSHAKE_TIME, handshake).await??;
+    let answer = service_fn(|request: Request<Incoming>| {
+        let reply = router.clone().oneshot(request.map(|body| Metered::new(body, connection.clone())));
+        reply.inspect(|_| connection.enter(Phase::Idle))
+    });
+    let mut http = http1::Builder::new();
+    http.header_read_timeout(None).max_buf_size(HEADER_BYTES);
+    Ok(http.serve_connection(TokioIo::new(stream), answer).await?)
 }
 
 async fn accept(listener: &TcpListener) -> TcpStream {
@@ -142,73 +175,6 @@ async fn accept(listener: &TcpListener) -> TcpStream {
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(ACCEPT_BACKOFF.after(failures)).await;
             }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use axum::routing::post;
-    use proptest::prelude::*;
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
-
-    async fn start(limits: Limits) -> SocketAddr {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let addr = listener.local_addr().unwrap();
-        tokio::spawn(serve(listener, Router::new().route("/", post(|body: String| async { body })), limits));
-        addr
-    }
-
-    /// Everything the server says until it closes the connection.
-    async fn reply_to(addr: SocketAddr, request: &str) -> String {
-        let mut stream = TcpStream::connect(addr).await.unwrap();
-        let mut reply = String::new();
-        stream.write_all(request.as_bytes()).await.ok();
-        stream.read_to_string(&mut reply).await.ok();
-        reply
-    }
-
-    fn request(length: usize, body: &str) -> String {
-        format!("POST / HTTP/1.1\r\nhost: x\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}")
-    }
-
-    #[tokio::test]
-    async fn a_large_body_is_refused() {
-        let addr = start(Limits { body_bytes: 4, ..Limits::default() }).await;
-        assert!(reply_to(addr, &request(4, "1234")).await.starts_with("HTTP/1.1 200"));
-        assert!(reply_to(addr, &request(5, "12345")).await.starts_with("HTTP/1.1 413"));
-    }
-
-    #[tokio::test]
-    async fn a_slow_client_is_let_go() {
-        let short = Duration::from_millis(50);
-        let addr = start(Limits { request_time: short, ..Limits::default() }).await;
-        assert!(reply_to(addr, &request(4, "12")).await.starts_with("HTTP/1.1 408"));
-        let addr = start(Limits { header_time: short, ..Limits::default() }).await;
-        assert!(!reply_to(addr, "POST / HT").await.contains("200"));
-    }
-
-    #[tokio::test]
-    async fn a_connection_past_the_limit_is_closed() {
-        let addr = start(Limits { connections: 1, header_time: Duration::from_secs(600), ..Limits::default() }).await;
-        let _first = TcpStream::connect(addr).await.unwrap();
-        assert_eq!(reply_to(addr, &request(1, "1")).await, "");
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded(512))]
-
-        #[test]
-        fn an_address_that_is_read_has_the_port_that_was_written(
-            text in "(localhost|127.0.0.1|\\[::1\\]|\\PC)?:{0,2}[0-9]{0,6}",
-        ) {
-            let port = match text.parse() {
-                Ok(ListenAddr::Port(port)) => port,
-                Ok(ListenAddr::Exact(addr)) => addr.port(),
-                Ok(ListenAddr::Off) | Err(_) => return Ok(()),
-            };
-            prop_assert_eq!(text.rsplit(':').next().unwrap().parse(), Ok(port));
         }
     }
 }
