@@ -5,9 +5,9 @@ metadata:
 webhooks:
   - name: persist.resource-canary.trimtab.dev
     admissionReviewVersions: [v1]
-    # The controller fills in caBundle.
+    # The controller fills in caBundle, and a random path by which it tells the API server from other callers.
     clientConfig:
-      service: {name: resource-canary-webhook, namespace: trimtab-resource-canary, path: /mutate}
+      service: {name: resource-canary-webhook, namespace: trimtab-resource-canary}
     rules:
       - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments, statefulsets]}
       - {apiGroups: [argoproj.io], apiVersions: [v1alpha1], operations: [UPDATE], resources: [rollouts]}

@@ -14,7 +14,6 @@ use trimtab_runtime::listener::ListenAddr;
 use trimtab_runtime::webhook::{Certificates, MUTATING, Managed, Request, Response, Webhook};
 
 // The names of GoKubeDownscaler, whose manifests keep working.
-const PATH: &str = "/validate-workloads";
 const PORT: u16 = 9443;
 const CONFIGURATION: &str = "webhook.kube-downscaler.k8s";
 const GO_NAME: &str = "go-kube-downscaler-webhook";
@@ -51,7 +50,7 @@ pub async fn start(
         requests.inc([&request.namespace, result]);
         std::future::ready(response)
     };
-    let webhook = Webhook::start(app, addr, PATH, certificates(&cli.webhook), handler).await?;
+    let webhook = Webhook::start(app, addr, certificates(&cli.webhook), handler).await?;
 
     // Deployments are the one kind that every configuration of the webhook covers.
     let started = Timestamp::now();

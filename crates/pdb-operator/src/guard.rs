@@ -34,7 +34,7 @@ pub async fn start(app: &mut App, cli: &Cli, cluster: &Arc<Cluster>, decisions: 
     });
     let certificates = cli.certificates.or(Managed::new(webhook::VALIDATING, crate::NAME));
     let handler = move |request| guard.clone().review(request);
-    let started = Webhook::start(app, cli.eviction_guard_bind_address, "/validate-eviction", certificates, handler);
+    let started = Webhook::start(app, cli.eviction_guard_bind_address, certificates, handler);
     let Some(webhook) = started.await? else { return Ok(()) };
 
     let mut texts = Pool::default();

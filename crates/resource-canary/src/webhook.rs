@@ -40,7 +40,7 @@ pub async fn start(
         ready(response)
     };
     let certificates = cli.certificates.or(Managed::new(MUTATING, crate::NAME));
-    Webhook::start(app, cli.webhook_addr, "/mutate", certificates, handler).await
+    Webhook::start(app, cli.webhook_addr, certificates, handler).await
 }
 
 fn answer(cluster: &Cluster, request: &Request) -> serde_json::Result<Response> {

@@ -99,6 +99,11 @@ impl Controller {
         &self.namespace
     }
 
+    /// The objects that were applied to install it.
+    pub fn manifests(&self) -> &[Value] {
+        &self.objects
+    }
+
     /// Its debug binary, for subcommands such as `explain`.
     pub fn binary(&self) -> PathBuf {
         processes::binary(&self.name)

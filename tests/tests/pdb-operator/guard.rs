@@ -5,7 +5,7 @@ use std::sync::Barrier;
 use trimtab_e2e::fixtures::pdb::{Operator, SET_LABEL, leader_worker_set, wait_min_available};
 use trimtab_e2e::{ApiError, Crd, Test, Value, Workload, eventually, json, start};
 
-const RESERVATIONS: &str = "trimtab.dev/disrupted-groups";
+pub const RESERVATIONS: &str = "trimtab.dev/disrupted-groups";
 const GROUPS: usize = 4;
 const SIZE: usize = 8;
 
@@ -96,7 +96,7 @@ impl<'a> Set<'a> {
     }
 
     /// Replaces lost pods, and lets the reservations go rather than wait 30 s for them.
-    fn heal(&mut self) {
+    pub fn heal(&mut self) {
         for (index, group) in self.groups.iter_mut().enumerate() {
             while group.len() < SIZE {
                 self.made += 1;
@@ -116,6 +116,11 @@ impl<'a> Set<'a> {
     pub fn lose_a_pod(&mut self) {
         let pod = self.groups[GROUPS - 1].pop_front().expect("the group has pods");
         self.t.delete(&format!("pod/{pod}"));
+    }
+
+    /// The oldest pod of a group.
+    pub fn pod(&self, group: usize) -> &str {
+        &self.groups[group][0]
     }
 
     pub fn evict(&mut self, group: usize) -> Result<(), ApiError> {

@@ -1,19 +1,20 @@
-//! Keeps the shared Secret, the configuration's `caBundle` and the certificate being served in step.
+//! Keeps the shared Secret, the webhook configuration, and the certificate and paths being served in step.
 //!
 //! Every replica does this, with no leader: each write is conditional, and whoever loses a race reads again.
 //! A dry run writes neither object. It serves the stored certificate, or else one that it keeps in memory.
 
 use super::Managed;
 use super::authority::{Material, Step};
+use super::configuration::Configuration;
+use super::paths::{self, Paths};
 use super::served::Served;
 use crate::{Api, ApiError, App, Backoff, Cache, Patch, Query, Versioned};
 use anyhow::Context;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::{Value, json};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,7 +26,8 @@ const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Dur
 /// Timers stand still while a machine is suspended, so a long wait looks at the wall clock this often.
 const LONGEST_SLEEP: Duration = Duration::from_hours(1);
 
-pub(super) fn start(app: &mut App, settings: Managed, served: Arc<Served>) {
+/// Returns the paths to answer at, of which there are none until the configuration has been read.
+pub(super) fn start(app: &mut App, settings: Managed, served: Arc<Served>) -> Arc<Paths> {
     let namespace = app.api.own_namespace().to_owned();
     let changed = Arc::new(Notify::new());
     for query in [
@@ -36,6 +38,7 @@ pub(super) fn start(app: &mut App, settings: Managed, served: Arc<Served>) {
         app.watch(&Cache::<Value>::new(query.optional()), Some, move |_| changed.notify_one());
     }
     served.set_trusted(false);
+    let paths = Arc::new(Paths::none());
     let keeper = Keeper {
         api: app.api.limited_to(None),
         names: settings.names(&namespace),
@@ -43,9 +46,11 @@ pub(super) fn start(app: &mut App, settings: Managed, served: Arc<Served>) {
         configuration: Key::cluster_wide(settings.configuration),
         kind: settings.kind,
         served,
+        paths: paths.clone(),
         dry_run: app.dry_run,
     };
     app.spawn("keeping certificates", super::forever(keeper.run(changed)));
+    paths
 }
 
 struct Keeper {
@@ -55,6 +60,7 @@ struct Keeper {
     configuration: Key,
     kind: Kind,
     served: Arc<Served>,
+    paths: Arc<Paths>,
     dry_run: bool,
 }
 
@@ -83,6 +89,9 @@ impl Keeper {
     /// Reads from the API, the configuration first, so that no replica publishes an older bundle over a newer one.
     async fn pass(&self) -> anyhow::Result<Timestamp> {
         let configuration = self.api.get::<Configuration>(&self.kind, &self.configuration).await;
+        if let Ok(Some(configuration)) = &configuration {
+            self.paths.replace(configuration.paths());
+        }
         let published = configuration.iter().flatten().find_map(|found| found.bundle());
         let Step { material, identity, recheck_at } = self.renew(&published.unwrap_or_default()).await?;
 
@@ -93,7 +102,7 @@ impl Keeper {
                 tracing::warn!("{} {} does not exist, so the webhook is not called", self.kind, self.configuration);
                 Ok(false)
             }
-            Err(error) => Err(error),
+            Err(error) => Err(error.into()),
         };
         self.served.replace(identity);
         self.served.set_trusted(matches!(trusted, Ok(true)));
@@ -129,38 +138,15 @@ impl Keeper {
         Ok(step)
     }
 
-    async fn publish(&self, configuration: &Versioned<Configuration>, bundle: &str) -> Result<(), ApiError> {
-        if configuration.bundle().is_some_and(|published| published == bundle) || configuration.webhooks.is_empty() {
-            return Ok(());
-        }
-        let client = json!({"caBundle": STANDARD.encode(bundle)});
-        let webhooks = configuration.webhooks.iter().map(|entry| json!({"name": entry.name, "clientConfig": client}));
-        let patch = Patch::strategic(json!({"webhooks": webhooks.collect::<Value>()}));
-        self.api.patch(&self.kind, &self.configuration, patch.if_version(&configuration.version)).await?;
-        tracing::info!(configuration = %self.configuration, "set the webhook's caBundle");
+    async fn publish(&self, configuration: &Versioned<Configuration>, bundle: &str) -> anyhow::Result<()> {
+        let path = paths::random()?;
+        let Some(patch) = configuration.patch(bundle, &path) else { return Ok(()) };
+        // The API server may call at the new path before it has answered the patch.
+        self.paths.replace(configuration.paths().chain([path]));
+        let patch = Patch::strategic(patch).if_version(&configuration.version);
+        self.api.patch(&self.kind, &self.configuration, patch).await?;
+        tracing::info!(configuration = %self.configuration, "brought the webhook's caBundle and path up to date");
         Ok(())
-    }
-}
-
-#[derive(Deserialize)]
-struct Configuration {
-    #[serde(default)]
-    webhooks: Vec<Entry>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Entry {
-    name: String,
-    client_config: BTreeMap<String, Value>,
-}
-
-impl Configuration {
-    /// The bundle that all its webhooks have.
-    fn bundle(&self) -> Option<String> {
-        let mut bundles = self.webhooks.iter().map(|entry| entry.client_config.get("caBundle"));
-        let first = bundles.next()??;
-        bundles.all(|other| other == Some(first)).then(|| decode(first))
     }
 }
 

@@ -5,8 +5,10 @@
 
 mod authority;
 mod certificate;
+mod configuration;
 mod folder;
 mod managed;
+mod paths;
 mod review;
 mod served;
 mod settings;
@@ -23,10 +25,12 @@ use crate::metrics::webhook::{EXPECTED_CALLS, REFUSED_HANDSHAKES, REQUESTS};
 use crate::{App, Metrics};
 use axum::body::Bytes;
 use axum::http::StatusCode;
+use axum::middleware::{self, Next};
 use axum::response::IntoResponse;
 use axum::routing::post;
 use axum::{Json, Router};
 use jiff::Timestamp;
+use paths::Paths;
 use rustls::ServerConfig;
 use served::Served;
 use std::convert::Infallible;
@@ -58,12 +62,11 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// Answers `POST path` on `addr` with `handler`, and holds readiness back until there is a certificate.
+    /// Answers reviews on `addr` with `handler`, and holds readiness back until there is a certificate.
     /// If `addr` is off, nothing starts and the result is `None`.
     pub async fn start<F: Future<Output = Response> + Send + 'static>(
         app: &mut App,
         addr: ListenAddr,
-        path: &str,
         certificates: Certificates,
         handler: impl Fn(Request) -> F + Send + Sync + 'static,
     ) -> anyhow::Result<Option<Self>> {
@@ -72,13 +75,14 @@ impl Webhook {
         let (probed, measured) = (served.clone(), served.clone());
         app.health.ready.add(move || probed.expiry().is_none().then(|| "waiting for the webhook's certificate".into()));
         app.metrics.gauges(move |gauges| measured.measure(gauges));
-        match certificates {
+        let paths = match certificates {
             Certificates::Folder(folder) => {
                 app.spawn("reading certificates", forever(folder::follow(folder, served.clone())));
+                Arc::new(Paths::Any)
             }
             Certificates::Managed(settings) => managed::start(app, settings, served.clone()),
-        }
-        let listening = serve(socket, served.clone(), path, &app.metrics, handler)?;
+        };
+        let listening = serve(socket, served.clone(), paths, &app.metrics, handler)?;
         app.spawn("the webhook", forever(listening));
 
         let expected = app.metrics.counter(&EXPECTED_CALLS);
@@ -108,7 +112,7 @@ async fn forever(task: impl Future<Output = Infallible>) -> anyhow::Result<Infal
 fn serve<F, H>(
     socket: TcpListener,
     served: Arc<Served>,
-    path: &str,
+    paths: Arc<Paths>,
     metrics: &Metrics,
     handler: H,
 ) -> anyhow::Result<impl Future<Output = Infallible> + use<F, H>>
@@ -121,7 +125,13 @@ where
     refused.add([], 0);
 
     let handler = Arc::new(handler);
-    let router = Router::new().route(path, post(async move |body: Bytes| answer(&body, &*handler, &requests).await));
+    let review = post(async move |body: Bytes| answer(&body, &*handler, &requests).await);
+    // A stranger's body is never read.
+    let at_known_path = move |request: axum::extract::Request, next: Next| {
+        let is_known = paths.contains(request.uri().path());
+        async move { if is_known { Ok(next.run(request).await) } else { Err(StatusCode::NOT_FOUND) } }
+    };
+    let router = Router::new().fallback(review).layer(middleware::from_fn(at_known_path));
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let config = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let tls = TlsAcceptor::from(Arc::new(config.with_no_client_auth().with_cert_resolver(served)));

@@ -18,14 +18,14 @@ struct Server {
 }
 
 impl Server {
-    async fn start() -> Self {
+    async fn start(paths: Arc<Paths>) -> Self {
         let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let server =
             Self { addr: socket.local_addr().unwrap(), folder: TempDir::new().unwrap(), metrics: Metrics::default() };
         let certificate = Arc::new(Served::default());
         let handler = async |request: Request| Response::deny(429, request.name);
         tokio::spawn(folder::follow(server.folder.path().into(), certificate.clone()));
-        tokio::spawn(serve(socket, certificate, "/hook", &server.metrics, handler).unwrap());
+        tokio::spawn(serve(socket, certificate, paths, &server.metrics, handler).unwrap());
         server
     }
 
@@ -64,7 +64,7 @@ impl Server {
 
 #[tokio::test]
 async fn a_review_is_answered_and_anything_else_is_a_bad_request() {
-    let server = Server::start().await;
+    let server = Server::start(Paths::Any.into()).await;
     let bundle = server.renew().await;
     let object = json!({"padding": "x".repeat(3 << 20)});
     let review = json!({"request": {"uid": "7", "name": "web", "object": object, "oldObject": object}});
@@ -75,8 +75,20 @@ async fn a_review_is_answered_and_anything_else_is_a_bad_request() {
 }
 
 #[tokio::test]
+async fn a_review_at_another_path_reaches_no_handler() {
+    let paths = Arc::new(Paths::none());
+    let server = Server::start(paths.clone()).await;
+    let (bundle, review) = (server.renew().await, r#"{"request": {"uid": "7"}}"#);
+    for (path, status) in [("/hook/other", "HTTP/1.1 404"), ("/hook", "HTTP/1.1 200"), ("/", "HTTP/1.1 404")] {
+        paths.replace([path.to_owned()]);
+        assert!(server.post(&bundle, review).await.unwrap().starts_with(status), "{path}");
+    }
+    assert!(server.metrics.render().contains("trimtab_webhook_requests_total{result=\"denied\"} 1\n"));
+}
+
+#[tokio::test]
 async fn a_folder_is_followed_but_not_into_a_broken_state() {
-    let server = Server::start().await;
+    let server = Server::start(Paths::Any.into()).await;
     let (first, second) = (server.renew().await, server.renew().await);
     assert!(server.post(&first, "").await.is_err());
     let counted = async {

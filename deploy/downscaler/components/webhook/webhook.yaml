@@ -6,9 +6,9 @@ metadata:
 webhooks:
   - name: webhook.kube-downscaler.k8s
     admissionReviewVersions: [v1]
-    # The controller fills in caBundle.
+    # The controller fills in caBundle, and a random path by which it tells the API server from other callers.
     clientConfig:
-      service: {name: downscaler-webhook, namespace: trimtab-downscaler, path: /validate-workloads}
+      service: {name: downscaler-webhook, namespace: trimtab-downscaler}
     # Add a rule for each further kind in --include-resources.
     rules:
       - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments]}

@@ -5,9 +5,9 @@ metadata:
 webhooks:
   - name: eviction-guard.pdb-operator.trimtab.dev
     admissionReviewVersions: [v1]
-    # The controller fills in caBundle.
+    # The controller fills in caBundle, and a random path by which it tells the API server from other callers.
     clientConfig:
-      service: {name: pdb-operator-webhook, namespace: trimtab-pdb-operator, path: /validate-eviction}
+      service: {name: pdb-operator-webhook, namespace: trimtab-pdb-operator}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
     namespaceSelector:
