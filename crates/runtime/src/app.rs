@@ -2,12 +2,15 @@
 //!
 //! Nothing is reconciled before every cache has synced and the Lease is held. A background task that ends, a panic
 //! or a lost Lease ends the process. On SIGTERM, work in progress ends and then the Lease is released.
+//!
+//! The main thread watches, decides and writes. A second one renews the Lease and answers probes, however long a
+//! decision takes. The C library gives each thread a heap of its own, so nothing large is allocated there.
 
-use crate::api::{self, Rate};
+use crate::api::{self, Connector, Rate};
 use crate::cache::{self, Change};
 use crate::cli::CommonFlags;
 use crate::health::Health;
-use crate::lease::{Elector, LeaseSettings};
+use crate::lease::{Candidacy, Elector, LeaseSettings};
 use crate::listener::{self, Limits, ListenAddr};
 use crate::metrics::common::{BUILD_INFO, LEADER};
 use crate::queue::Reconciled;
@@ -22,6 +25,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+use tokio::runtime::{Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -33,7 +37,7 @@ const DRAIN_TIME: Duration = Duration::from_secs(15);
 const RELEASE_TIME: Duration = Duration::from_secs(5);
 const FLUSH_TIME: Duration = Duration::from_secs(5);
 
-/// Runs a binary's `program` on one thread, with logs and TLS set up, and reports its error.
+/// Runs a binary's `program` on the main thread, with logs and TLS set up, and reports its error.
 pub fn main(flags: &CommonFlags, program: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
     logging::start(flags);
     rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
@@ -42,19 +46,18 @@ pub fn main(flags: &CommonFlags, program: impl Future<Output = anyhow::Result<()
         report_panic(panic);
         std::process::exit(101);
     }));
-    let result =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
-            let result = runtime.block_on(program);
-            runtime.shutdown_background();
-            result
-        });
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    let result = runtime().map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(program);
+        runtime.shutdown_background();
+        result
+    });
+    result.map_or_else(|error| exit_with(&error), |()| ExitCode::SUCCESS)
+}
+
+/// Ends the process at once, from any thread.
+pub(crate) fn exit_with(error: &anyhow::Error) -> ! {
+    eprintln!("error: {error:#}");
+    std::process::exit(1)
 }
 
 /// What differs between controllers.
@@ -95,6 +98,8 @@ pub struct App {
     pub health: Health,
     pub(crate) dry_run: bool,
     tasks: JoinSet<anyhow::Error>,
+    /// Of the Lease, and of the health and metrics listeners.
+    second_thread: Handle,
     /// One for each cache; resolves once nothing needs to wait for it.
     syncs: Vec<BoxFuture<'static, ()>>,
     /// One for each cache; true while it has lost its sync.
@@ -112,20 +117,26 @@ impl App {
         let version = env!("CARGO_PKG_VERSION");
         tracing::info!(version, dry_run = flags.dry_run, "starting {name}");
         let metrics = Metrics::default();
-        let api = Api::new(api::config(flags).await?, &settings.field_manager, &metrics)?;
+        let connector = Connector::new(api::config(flags).await?, &settings.field_manager, &metrics)?;
+        let (api, second_thread) = (connector.api()?, start_second_thread()?);
+        // A dry run must not take the Lease from the instance that does the work.
+        let elector = (flags.leader_elect && !flags.dry_run).then(|| {
+            let _entered = second_thread.enter();
+            Elector::new(connector.api()?, settings.lease)
+        });
         let mut app = Self {
             // Events have a limit of their own, so that a backlog of them delays no write.
             events: Events::start(
                 (!flags.dry_run || settings.events_in_dry_run).then(|| api.limited_to(settings.rate)),
                 component,
             ),
-            // A dry run must not take the Lease from the instance that does the work.
-            elector: (flags.leader_elect && !flags.dry_run).then(|| Elector::new(&api, settings.lease)).transpose()?,
+            elector: elector.transpose()?,
             api: api.limited_to(settings.rate),
             metrics,
             health: Health::default(),
             dry_run: flags.dry_run,
             tasks: JoinSet::new(),
+            second_thread,
             syncs: Vec::new(),
             lapses: Vec::new(),
             started: Arc::default(),
@@ -139,6 +150,8 @@ impl App {
             gauges.add(&BUILD_INFO, [name, version], 1);
             gauges.add(&LEADER, [], leading.load(Ordering::Relaxed));
         });
+
+        app.spawn("the heartbeat", app.health.heartbeat(STALL_LIMIT).map(Ok));
 
         let mut metrics_routes = Router::new().route("/metrics", app.metrics.route());
         if let Some(path) = settings.liveness_alias {
@@ -204,37 +217,40 @@ impl App {
     {
         let probed = queue.clone();
         self.health.live.add(move || (probed.stalled_for() > STALL_LIMIT).then(|| "work has stalled".to_owned()));
+        if let Some(elector) = &self.elector {
+            self.health.ready.add(elector.readiness());
+        }
         self.started.store(true, Ordering::Relaxed);
         if !self.synced().await? {
             return Ok(());
         }
         tracing::info!("caches have synced");
 
-        let mut elector = self.elector.take();
-        let elected = match &mut elector {
-            Some(elector) => self.until_stopped(elector.acquire()).await?.is_some(),
+        let candidacy = self.elector.take().map(|elector| Candidacy::start(elector, &self.second_thread));
+        let elected = match &candidacy {
+            Some(candidacy) => self.until_stopped(candidacy.won()).await?.is_some(),
             None => true,
         };
         if elected {
             self.leading.store(true, Ordering::Relaxed);
-            let lost = async {
-                match &mut elector {
-                    Some(elector) => elector.hold().await,
+            let expired = async {
+                match &candidacy {
+                    Some(candidacy) => candidacy.expired().await,
                     None => std::future::pending().await,
                 }
             };
             let is_paused = || self.lapses.iter().any(|has_lapsed| has_lapsed());
             tokio::select! {
                 biased;
-                error = lost => return Err(error),
+                () = expired => bail!("could not renew the Lease in time"),
                 error = first_failure(&mut self.tasks) => return Err(error),
                 () = queue.work(workers, &self.metrics, reconcile, is_paused, self.stop.clone()) => {}
                 // A request may still be on its way, so the Lease is left to expire.
                 () = self.stop.clone().then(|()| sleep(DRAIN_TIME)) => bail!("work in progress did not end in time"),
             }
         }
-        if let Some(elector) = elector
-            && !matches!(timeout(RELEASE_TIME, elector.release()).await, Ok(Ok(())))
+        if let Some(candidacy) = candidacy
+            && !matches!(timeout(RELEASE_TIME, candidacy.withdraw()).await, Ok(Ok(())))
         {
             tracing::warn!("could not release the Lease; a standby takes over when it expires");
         }
@@ -257,12 +273,26 @@ impl App {
         }
     }
 
-    async fn serve(&mut self, addr: ListenAddr, purpose: &'static str, router: Router) -> anyhow::Result<()> {
-        if let Some(socket) = addr.bind(purpose).await? {
-            self.spawn(purpose, listener::serve(socket, router, Limits::default()).map(Ok));
+    async fn serve(&self, addr: ListenAddr, purpose: &'static str, router: Router) -> anyhow::Result<()> {
+        // A socket belongs to the runtime that opened it.
+        if let Some(socket) = self.second_thread.spawn(addr.bind(purpose)).await?? {
+            self.second_thread.spawn(listener::serve(socket, router, Limits::default()));
         }
         Ok(())
     }
+}
+
+fn runtime() -> std::io::Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+fn start_second_thread() -> std::io::Result<Handle> {
+    let runtime = runtime()?;
+    let handle = runtime.handle().clone();
+    std::thread::Builder::new()
+        .name("lease+probes".into())
+        .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    Ok(handle)
 }
 
 async fn first_failure(tasks: &mut JoinSet<anyhow::Error>) -> anyhow::Error {

@@ -11,6 +11,7 @@ mod declaration;
 pub use declaration::{Description, Metric};
 
 use crate::lock;
+use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{MethodRouter, get};
 use prometheus_client::collector::Collector;
@@ -22,6 +23,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const SECONDS_BUCKETS: [f64; 12] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0];
@@ -83,9 +86,16 @@ impl Metrics {
         page
     }
 
+    /// Whichever thread serves the route, the caller's renders the page. Gauges can take as long as decisions do.
     pub(crate) fn route(&self) -> MethodRouter {
-        let metrics = self.clone();
-        get(async move || ([(CONTENT_TYPE, OPEN_METRICS)], metrics.render()))
+        let (metrics, thread) = (self.clone(), Handle::current());
+        get(async move || {
+            // Unlike a bare task, a set of them is cancelled when the client leaves.
+            let mut rendering = JoinSet::new();
+            rendering.spawn_on(async move { metrics.render() }, &thread);
+            let page = rendering.join_next().await.and_then(Result::ok);
+            page.map(|page| ([(CONTENT_TYPE, OPEN_METRICS)], page)).ok_or(StatusCode::SERVICE_UNAVAILABLE)
+        })
     }
 
     fn collect(&self, encode: impl Fn(&mut DescriptorEncoder<'_>) -> fmt::Result + Send + Sync + 'static) {

@@ -112,7 +112,7 @@ impl<K: Clone + Display + Ord> Queue<K> {
             tokio::select! {
                 biased;
                 () = &mut stop => break,
-                // A reconcile that writes nothing never waits, and the Lease and the probes share this thread.
+                // A reconcile that writes nothing never waits, and the watches and the webhook share this thread.
                 Some(()) = running.next() => tokio::task::yield_now().await,
                 () = self.0.pushed.notified() => {}
                 () = sleep(quiet) => {}

@@ -4,14 +4,22 @@
 //! from the last change it saw, so clocks that disagree cannot make two leaders. A leader gives up at the renew
 //! deadline, which comes before anyone else may think the Lease expired.
 
+mod candidacy;
+
+pub(crate) use candidacy::Candidacy;
+
 use crate::{Api, ApiError, Versioned};
 use anyhow::ensure;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::time::Duration;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use trimtab_core::object::{Key, Kind, Text};
+
+/// An API server that has just started forbids everything until it has read the roles, so one refusal says little.
+const TOLERATED_REFUSALS: u32 = 3;
 
 #[derive(Clone, Debug)]
 pub struct LeaseSettings {
@@ -48,6 +56,19 @@ struct LeaseSpec {
     lease_transitions: Option<u32>,
 }
 
+/// How the election stands for this process.
+enum Standing {
+    /// The API server has not answered for the Lease yet.
+    Unknown,
+    /// The API server keeps refusing, so this process could never lead.
+    Refused(String),
+    Standby,
+    /// It may act until this instant, which each renewal moves.
+    Leader {
+        until: Instant,
+    },
+}
+
 pub(crate) struct Elector {
     api: Api,
     settings: LeaseSettings,
@@ -55,12 +76,14 @@ pub(crate) struct Elector {
     identity: String,
     /// Another holder's version of the Lease, and when it was first seen.
     seen: Option<(Text, Instant)>,
-    /// When the last write that made us the holder was sent.
-    renewed_at: Instant,
+    /// In a row, while it waits to lead.
+    refusals: u32,
+    standing: watch::Sender<Standing>,
 }
 
 impl Elector {
-    pub fn new(api: &Api, settings: LeaseSettings) -> anyhow::Result<Self> {
+    /// `api` must have connections of its own, which the thread of the election drives.
+    pub fn new(api: Api, settings: LeaseSettings) -> anyhow::Result<Self> {
         let LeaseSettings { duration, renew_deadline, retry_period, .. } = settings;
         ensure!(
             duration > renew_deadline && renew_deadline > retry_period,
@@ -68,43 +91,69 @@ impl Elector {
         );
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "trimtab".to_owned());
         Ok(Self {
-            // A backlog of writes must not delay a renewal.
-            api: api.limited_to(None),
             key: Key::new(settings.namespace.as_deref().unwrap_or(api.own_namespace()), &*settings.name),
             identity: format!("{host}_{:016x}", fastrand::u64(..)),
+            api,
             settings,
             seen: None,
-            renewed_at: Instant::now(),
+            refusals: 0,
+            standing: watch::Sender::new(Standing::Unknown),
         })
     }
 
+    /// A readiness check. It fails from the start, as one probe that passed would let a rollout go on.
+    pub fn readiness(&self) -> impl Fn() -> Option<String> + use<> {
+        let (key, standing) = (self.key.clone(), self.standing.subscribe());
+        move || match &*standing.borrow() {
+            Standing::Unknown => Some(format!("waiting to read the Lease {key}")),
+            Standing::Refused(error) => Some(format!("cannot read or write the Lease {key}: {error}")),
+            Standing::Standby | Standing::Leader { .. } => None,
+        }
+    }
+
     /// Resolves once this process is the leader.
-    pub async fn acquire(&mut self) {
+    async fn acquire(&mut self) {
         tracing::info!(lease = %self.key, identity = self.identity, "waiting to lead");
-        while timeout(self.settings.renew_deadline, self.claim()).await != Ok(Some(true)) {
-            sleep(self.settings.retry_period).await;
+        loop {
+            let claimed = timeout(self.settings.renew_deadline, self.claim()).await;
+            let mut wait = self.settings.retry_period;
+            match claimed.unwrap_or(Err(ApiError::Timeout)) {
+                Ok(true) => break,
+                Err(error) if !error.is_conflict() => {
+                    wait = wait.max(error.retry_after().unwrap_or_default());
+                    self.note_failure(&error);
+                }
+                _ => {
+                    self.refusals = 0;
+                    self.standing.send_replace(Standing::Standby);
+                }
+            }
+            sleep(wait).await;
         }
         tracing::info!(lease = %self.key, "leading");
     }
 
     /// Renews the Lease, and resolves only when it is lost.
-    pub async fn hold(&mut self) -> anyhow::Error {
+    async fn hold(&mut self) -> anyhow::Error {
         loop {
-            let deadline = self.renewed_at + self.settings.renew_deadline;
+            let Standing::Leader { until } = *self.standing.borrow() else { break };
             let renewal = async {
                 sleep(self.settings.retry_period).await;
                 self.claim().await
             };
-            match timeout_at(deadline, renewal).await {
-                Ok(Some(true) | None) => {}
-                Ok(Some(false)) => return anyhow::anyhow!("another process took the Lease {}", self.key),
-                Err(_) => return anyhow::anyhow!("could not renew the Lease {} in time", self.key),
+            match timeout_at(until, renewal).await {
+                Ok(Ok(false)) => return anyhow::anyhow!("another process took the Lease {}", self.key),
+                Ok(Err(error)) if !error.is_conflict() => {
+                    tracing::warn!(lease = %self.key, %error, "cannot renew the Lease")
+                }
+                Ok(_) => {}
+                Err(_) => break,
             }
         }
+        anyhow::anyhow!("could not renew the Lease {} in time", self.key)
     }
 
-    /// Lets a standby take over without waiting for the Lease to expire.
-    pub async fn release(&self) -> Result<(), ApiError> {
+    async fn release(&self) -> Result<(), ApiError> {
         match self.try_release().await {
             // The renewal that was under way when the process was told to stop.
             Err(error) if error.is_conflict() => self.try_release().await,
@@ -121,19 +170,20 @@ impl Elector {
         }
     }
 
-    /// Whether we hold the Lease now; `None` if that could not be found out.
-    async fn claim(&mut self) -> Option<bool> {
-        let result = self.try_claim().await;
-        match &result {
-            Err(error) if !error.is_conflict() => {
-                tracing::warn!(lease = %self.key, %error, "cannot read or write the Lease");
-            }
-            _ => {}
+    fn note_failure(&mut self, error: &ApiError) {
+        // A busy or broken API server is no reason to take every replica's webhook out of its Service.
+        let is_refusal = error.is_refusal() && error.code() != Some(429);
+        if !is_refusal || self.refusals <= TOLERATED_REFUSALS {
+            tracing::warn!(lease = %self.key, %error, "cannot read or write the Lease");
         }
-        result.ok()
+        self.refusals = self.refusals.saturating_add(is_refusal.into());
+        if is_refusal && self.refusals > TOLERATED_REFUSALS {
+            self.standing.send_replace(Standing::Refused(error.to_string()));
+        }
     }
 
-    async fn try_claim(&mut self) -> Result<bool, ApiError> {
+    /// Whether we hold the Lease now.
+    async fn claim(&mut self) -> Result<bool, ApiError> {
         let sent_at = Instant::now();
         let now = format!("{:.6}", Timestamp::now());
         let seconds = self.settings.duration.as_millis().div_ceil(1000);
@@ -157,7 +207,8 @@ impl Elector {
             let lease = json!({"metadata": {"name": self.key.name}, "spec": spec});
             self.api.create(&Kind::LEASE, &self.key.namespace, &lease).await?;
         }
-        (self.renewed_at, self.seen) = (sent_at, None);
+        self.seen = None;
+        self.standing.send_replace(Standing::Leader { until: sent_at + self.settings.renew_deadline });
         Ok(true)
     }
 
