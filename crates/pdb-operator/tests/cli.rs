@@ -102,3 +102,22 @@ fn an_unreadable_workload_is_refused_with_its_field() {
     let error = String::from_utf8_lossy(&output.stderr);
     assert!(!output.status.success() && error.contains("default/web") && error.contains("spec.replicas"), "{error}");
 }
+
+#[test]
+fn a_credential_plugin_that_fails_is_named_with_its_message_or_its_hint() {
+    let failing = json!({"command": "sh", "args": ["-c", "echo please log in >&2; exit 3"]});
+    let missing = json!({"command": "no-such-plugin", "installHint": "please install it"});
+    for (exec, error) in [
+        (failing, "please log in\nerror: the credential plugin sh failed (exit status: 3)\n"),
+        (missing, "error: the credential plugin no-such-plugin was not found\nplease install it\n"),
+    ] {
+        let kubeconfig = json!({
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "clusters": [{"name": "test", "cluster": {"server": "http://127.0.0.1:1"}}],
+            "users": [{"name": "test", "user": {"exec": exec}}],
+        });
+        let output = run(&["explain", "--kubeconfig=/dev/stdin"], &kubeconfig.to_string());
+        assert_eq!(String::from_utf8_lossy(&output.stderr), error);
+    }
+}

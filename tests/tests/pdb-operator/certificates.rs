@@ -3,7 +3,7 @@
 use crate::guard::guarded;
 use std::time::Duration;
 use trimtab_e2e::fixtures::pdb::{Operator, assert_never_restarted};
-use trimtab_e2e::{Value, eventually, eventually_eq, json, start};
+use trimtab_e2e::{Request, Value, eventually, eventually_eq, json, start};
 
 const SECRET: &str = "secret/pdb-operator-webhook-tls";
 const EXPIRY: &str = "trimtab_webhook_cert_expiry_timestamp_seconds";
@@ -68,6 +68,6 @@ fn a_dry_run_writes_no_secret_and_no_webhook_configuration() {
     // A replica is ready once it has a certificate to serve.
     let operator = Operator::with(&t, |install| install.component("eviction-guard").arg("--dry-run"));
     operator.assert_quiet(Duration::from_secs(1));
-    let writes: Vec<_> = operator.requests().into_iter().filter(|request| request.is_write()).collect();
+    let writes: Vec<_> = operator.requests().into_iter().filter(Request::is_write).collect();
     assert!(writes.is_empty(), "{writes:#?}");
 }

@@ -1,13 +1,14 @@
 //! Finding the cluster, and building the client.
 
-use super::transport;
-use super::{Api, middleware};
+use super::exec::Plugin;
+use super::{Api, middleware, transport};
 use crate::Metrics;
 use crate::cli::CommonFlags;
 use crate::metrics::{Counter, common::API_REQUESTS};
 use anyhow::Context;
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use std::sync::Arc;
 use trimtab_core::object::Text;
 
 /// The named kubeconfig; else the pod's service account, unless `KUBECONFIG` or a context is given; else the usual file.
@@ -25,9 +26,10 @@ pub async fn config(flags: &CommonFlags) -> anyhow::Result<Config> {
     Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")
 }
 
-/// Makes clients of one cluster, which count their requests together.
+/// Makes clients of one cluster, which share a credential and count their requests together.
 pub(crate) struct Connector {
     config: Config,
+    plugin: Option<Arc<Plugin>>,
     manager: Text,
     requests: Counter<2>,
 }
@@ -36,12 +38,15 @@ impl Connector {
     pub fn new(mut config: Config, manager: &str, metrics: &Metrics) -> anyhow::Result<Self> {
         let agent = format!("{manager}/{}", env!("CARGO_PKG_VERSION"));
         config.headers.push((http::header::USER_AGENT, agent.parse()?));
-        Ok(Self { config, manager: manager.into(), requests: metrics.counter(&API_REQUESTS) })
+        let plugin = Plugin::take_from(&mut config.auth_info)?;
+        Ok(Self { config, plugin, manager: manager.into(), requests: metrics.counter(&API_REQUESTS) })
     }
 
     /// A client with connections of its own, which the current Tokio runtime drives.
     pub fn api(&self) -> anyhow::Result<Api> {
-        let transport = transport::new(&self.config).context("cannot build a client for the cluster")?;
+        // With a plugin, this still brings a mistake in the kubeconfig to light at the start.
+        let plain = transport::new(&self.config).context("cannot build a client for the cluster")?;
+        let transport = self.plugin.clone().map_or(plain, |plugin| plugin.transport(self.config.clone()));
         let client = middleware::client(transport, &self.config.default_namespace, self.requests.clone());
         Ok(Api::over(client, self.manager.clone()))
     }

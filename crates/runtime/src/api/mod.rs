@@ -5,6 +5,7 @@
 
 mod connect;
 mod error;
+mod exec;
 mod list;
 mod middleware;
 mod patch;

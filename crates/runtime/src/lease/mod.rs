@@ -144,7 +144,7 @@ impl Elector {
             match timeout_at(until, renewal).await {
                 Ok(Ok(false)) => return anyhow::anyhow!("another process took the Lease {}", self.key),
                 Ok(Err(error)) if !error.is_conflict() => {
-                    tracing::warn!(lease = %self.key, %error, "cannot renew the Lease")
+                    tracing::warn!(lease = %self.key, %error, "cannot renew the Lease");
                 }
                 Ok(_) => {}
                 Err(_) => break,

@@ -128,7 +128,8 @@ where
     let router = router.layer(DefaultBodyLimit::max(limits.body_bytes)).layer(middleware::from_fn(in_time));
     let connections = Connections::new(limits);
     loop {
-        let stream = handshake(accept(&listener).await);
+        let stream = accept(&listener).await;
+        let stream = handshake(stream);
         let ((connection, displaced), router) = (connections.admit(), router.clone());
         tokio::spawn(async move {
             let served = tokio::select! {

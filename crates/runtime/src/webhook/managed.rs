@@ -139,10 +139,10 @@ impl Keeper {
     }
 
     async fn publish(&self, configuration: &Versioned<Configuration>, bundle: &str) -> anyhow::Result<()> {
-        let path = paths::random()?;
-        let Some(patch) = configuration.patch(bundle, &path) else { return Ok(()) };
+        let random = paths::random()?;
+        let Some(patch) = configuration.patch(bundle, &random) else { return Ok(()) };
         // The API server may call at the new path before it has answered the patch.
-        self.paths.replace(configuration.paths().chain([path]));
+        self.paths.replace(configuration.paths().chain([random]));
         let patch = Patch::strategic(patch).if_version(&configuration.version);
         self.api.patch(&self.kind, &self.configuration, patch).await?;
         tracing::info!(configuration = %self.configuration, "brought the webhook's caBundle and path up to date");
