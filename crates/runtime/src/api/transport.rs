@@ -1,6 +1,8 @@
 //! Connections to the API server. These are the parts of kube's own client, which offers no TCP keep-alive.
 
 use anyhow::{Context, bail};
+use http::Uri;
+use hyper::rt::{Read, Write};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::legacy::connect::{Connection, HttpConnector};
@@ -10,7 +12,7 @@ use kube::Config;
 use kube::client::{Body, ConfigExt};
 use std::time::Duration;
 use tower::util::BoxCloneSyncService;
-use tower::{BoxError, Service, ServiceBuilder};
+use tower::{BoxError, Service, ServiceBuilder, ServiceExt};
 
 /// A connection that a load balancer has dropped without a reset fails after 15 s and five probes, so within 40 s.
 const KEEP_ALIVE_IDLE: Duration = Duration::from_secs(15);
@@ -57,10 +59,18 @@ fn socks<C>(proxy: &Intercept, connector: C) -> SocksV5<C> {
     }
 }
 
+/// Erases the connector's type, so that the binary does not hold a copy of the HTTP client for each kind of proxy.
 fn over<C>(connector: C, config: &Config) -> anyhow::Result<Transport>
 where
-    C: Service<http::Uri, Future: Send, Error: Into<BoxError>> + Clone + Send + Sync + 'static,
-    C::Response: Connection + hyper::rt::Read + hyper::rt::Write + Send + Unpin,
+    C: Service<Uri, Future: Send, Error: Into<BoxError>> + Clone + Send + Sync + 'static,
+    C::Response: Connection + Read + Write + Send + Unpin,
+{
+    with_tls(BoxCloneSyncService::new(connector.map_err(Into::into)), config)
+}
+
+fn with_tls<S>(connector: BoxCloneSyncService<Uri, S, BoxError>, config: &Config) -> anyhow::Result<Transport>
+where
+    S: Connection + Read + Write + Send + Unpin + 'static,
 {
     let connector = config.rustls_https_connector_with_connector(connector)?;
     let client = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
