@@ -31,10 +31,10 @@ fn oversized_and_slow_requests_are_refused_while_the_pool_scales() {
         assert!(matches!(reply(server.open(&format!("{head}x-long: {}", "x".repeat(200_000)))).0, 431 | 0));
     }
 
+    // More than it has room for. Later connections take the places of these.
+    let crowd: Vec<_> = (0..150).map(|_| server.open("GET / HT")).collect();
     let (since, slow_body) = (Timestamp::now(), format!("{}content-length: 9\r\n\r\n{{", head(&admin, "POST /mcp")));
     let (body, headers) = (server.open(&slow_body), server.open("GET / HT"));
-    // More than it has room for.
-    let crowd: Vec<_> = (0..150).map(|_| server.open("GET / HT")).collect();
     t.patch(&site.object(), json!({"spec": {"scaling": {"minNodes": 2}}}));
     assert_refused(&within("refusing a slow body", 6, since, body), 408, "5 s");
     assert!(matches!(within("dropping slow headers", 11, since, headers).0, 408 | 0));
