@@ -1,21 +1,13 @@
 //! Input and output of `explain`, which answers "what would you do, and why?" and never writes.
 
-mod deferred;
-mod documents;
-mod files;
 mod kept;
-mod limits;
-mod lists;
 mod object;
 mod output;
-mod templates;
-mod text;
-mod value;
 
-pub use deferred::Deferred;
 pub use kept::Kept;
 pub use object::Object;
 pub use output::{Decision, print, printable, table};
+pub use trimtab_manifests::Deferred;
 
 use crate::cli::CommonFlags;
 use crate::{Api, Query};
@@ -83,9 +75,10 @@ impl ExplainFlags {
         let always = [Kind::NAMESPACE, Kind::NODE, Kind::CUSTOM_RESOURCE_DEFINITION];
         let cluster_wide: Vec<_> =
             queries.iter().map(|query| &query.kind).chain(&always).filter(|kind| !kind.namespaced).collect();
-        files::read(&self.files, &mut |mut object| {
+        trimtab_manifests::read(&self.files, &mut |manifest| {
+            let mut object = Object(manifest);
             let namespaced = !cluster_wide.iter().any(|kind| object.is(kind));
-            object.place(namespaced.then(|| self.only_namespace.as_deref().unwrap_or("default")));
+            object.0.place(namespaced.then(|| self.only_namespace.as_deref().unwrap_or("default")));
             if let Some(Query { kind, .. }) = queries.iter().find(|query| object.is_mistaken_for(&query.kind)) {
                 tracing::warn!("{object} is passed over; write apiVersion: {} and kind: {kind}", kind.api_version);
             }

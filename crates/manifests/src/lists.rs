@@ -1,7 +1,8 @@
 //! Takes a document apart into its objects, without ever holding a whole list.
 
-use super::value::{Bounded, insert, next_key};
-use super::{Deferred, limits};
+use crate::deferred::Deferred;
+use crate::limits;
+use crate::value::{Bounded, insert, next_key};
 use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};

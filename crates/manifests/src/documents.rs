@@ -1,9 +1,9 @@
 //! Parses a stream of YAML or JSON documents, on a thread of its own.
 
-use super::limits::{Exceeded, MAX_DEPTH};
-use super::lists::Split;
-use super::templates::TemplateLines;
-use super::text::{self, JsonPart};
+use crate::limits::{Exceeded, MAX_DEPTH};
+use crate::lists::Split;
+use crate::templates::TemplateLines;
+use crate::text::{self, JsonPart};
 use anyhow::{Context, anyhow};
 use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer};
@@ -134,6 +134,7 @@ impl<'de> Deserialize<'de> for Document {
 mod tests {
     use super::*;
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
     use serde_json::json;
 
     const YAML: &str =
@@ -286,7 +287,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(256))]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0x7ab), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
         fn no_input_crashes_the_parser(

@@ -1,6 +1,6 @@
 //! From bytes to UTF-8 text, and where its JSON ends.
 
-use super::limits;
+use crate::limits;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::IgnoredAny;
 use std::io::{self, BufRead, Cursor, Read};

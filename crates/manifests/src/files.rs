@@ -1,7 +1,8 @@
 //! Finds and opens the files that `-f` names.
 
-use super::limits::{Exceeded, MAX_INPUT_BYTES};
-use super::{Object, documents};
+use crate::documents;
+use crate::limits::{Exceeded, MAX_INPUT_BYTES};
+use crate::manifest::Manifest;
 use anyhow::{Context, ensure};
 use serde_json::Value;
 use std::fs::{self, File};
@@ -10,7 +11,8 @@ use std::path::{Path, PathBuf};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
-pub fn read(paths: &[PathBuf], visit: &mut dyn FnMut(Object) -> anyhow::Result<()>) -> anyhow::Result<()> {
+/// Calls `visit` with each object in `paths`. A path is a file, a folder, or `-` for standard input.
+pub fn read(paths: &[PathBuf], visit: &mut dyn FnMut(Manifest) -> anyhow::Result<()>) -> anyhow::Result<()> {
     let mut sources = Vec::new();
     for path in paths {
         if path.as_os_str() == "-" {
@@ -50,7 +52,7 @@ impl Source {
         }
     }
 
-    fn read(&self, bytes_left: &mut u64, visit: &mut dyn FnMut(Object) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    fn read(&self, bytes_left: &mut u64, visit: &mut dyn FnMut(Manifest) -> anyhow::Result<()>) -> anyhow::Result<()> {
         let input: Box<dyn Read + Send> = match self.path() {
             Some(path) => Box::new(File::open(path)?),
             None => Box::new(io::stdin()),
@@ -61,7 +63,7 @@ impl Source {
             if matches!(self, Self::Found(_)) && !resembles_a_manifest(&value) {
                 return Ok(());
             }
-            visit(Object::written(value).with_context(|| format!("object {number}"))?)
+            visit(Manifest::checked(value).with_context(|| format!("object {number}"))?)
         });
         *bytes_left = input.limit().checked_sub(1).ok_or(Exceeded::Input)?;
         result

@@ -1,6 +1,6 @@
-//! Builds a JSON value within the [limits](super::limits).
+//! Builds a JSON value within the [limits](crate::limits).
 
-use super::limits::count_built;
+use crate::limits::count_built;
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
