@@ -1,4 +1,4 @@
-//! Builds the benchmark in `bench`, runs it, and ends whatever it has started.
+//! Builds the benchmark in `xtask/bench`, runs it, and ends whatever it has started.
 
 use std::{
     env,

@@ -16,9 +16,9 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
 }
 
-/// The controllers: whatever has a `deploy/<name>/kustomization.yaml`.
+/// The controllers: whatever has a `deploy/<name>/deployment.yaml`.
 pub fn controllers() -> Vec<String> {
-    folders_with(&root().join("deploy"), "kustomization.yaml")
+    folders_with(&root().join("deploy"), "deployment.yaml")
 }
 
 /// The end-to-end suites: whatever has a `tests/tests/<name>/main.rs`.

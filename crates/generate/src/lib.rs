@@ -59,7 +59,7 @@ impl Controller {
         assert_fresh(&format!("docs/reference/{name}.md"), &page.join("\n"));
 
         for (file, yaml) in monitoring::component(name, &alerts) {
-            let yaml = format!("# {NOTICE}; the alerts come from monitoring/alerts.\n{yaml}");
+            let yaml = format!("# {NOTICE}; the alerts come from deploy/monitoring/alerts.\n{yaml}");
             assert_fresh(&format!("deploy/{name}/components/monitoring/{file}"), &yaml);
         }
         if let Some((file, yaml)) = self.crd.as_ref().map(crd::manifest) {

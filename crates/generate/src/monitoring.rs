@@ -33,7 +33,7 @@ impl Alert {
 
 pub fn alerts(controller: &str, has_webhook: bool) -> Vec<Alert> {
     let read = |file| {
-        let path = format!("monitoring/alerts/{file}.yaml");
+        let path = format!("deploy/monitoring/alerts/{file}.yaml");
         let yaml = fs::read_to_string(crate::in_repository(&path)).expect(&path);
         serde_saphyr::from_str::<Vec<Alert>>(&yaml.replace("CONTROLLER", controller)).expect(&path)
     };

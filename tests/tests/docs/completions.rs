@@ -16,7 +16,7 @@ const TAB: &str = r#"
 #[test]
 fn the_suites_know_every_controller_that_can_be_deployed() {
     let folders = repository().join("deploy").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let mut deployed: Vec<_> = folders.filter(|folder| folder.join("kustomization.yaml").exists()).collect();
+    let mut deployed: Vec<_> = folders.filter(|folder| folder.join("deployment.yaml").exists()).collect();
     deployed.sort();
     assert_eq!(deployed, CONTROLLERS.map(|name| repository().join("deploy").join(name)));
 }

@@ -5,7 +5,7 @@ use std::thread;
 use trimtab_e2e::fixtures::{canary, downscaler, pdb, pool, vpa};
 use trimtab_e2e::{Controller, Test, Value, Workload, eventually, items, json, start, text};
 
-const DASHBOARD: &str = include_str!("../../../monitoring/dashboard.json");
+const DASHBOARD: &str = include_str!("../../../deploy/monitoring/dashboard.json");
 
 #[test]
 fn every_query_returns_data() {

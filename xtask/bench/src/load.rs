@@ -19,7 +19,7 @@ const CRDS: [&str; 4] = [
 pub async fn fleet(cluster: &Cluster, fleet: Fleet) -> Result<()> {
     eprintln!("  loading the fleet, which later runs reuse");
     let files = CRDS
-        .map(|file| format!("--filename={}", Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(file).display()));
+        .map(|file| format!("--filename={}", Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(file).display()));
     run(cluster.command("kubectl").arg("create").args(&files))?;
     run(cluster.command("kubectl").args(["wait", "--for=condition=Established"]).args(&files))?;
 
