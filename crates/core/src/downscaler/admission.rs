@@ -7,8 +7,8 @@ use super::kind::{Mechanism, WorkloadKind};
 use super::snapshot::Snapshot;
 use super::state;
 use super::workload::{BALANCER_FIELDS, Workload};
+use crate::object::decode;
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::Value;
 
 /// What to do with an object on its way into the API. It is never denied and never woken.
@@ -43,7 +43,7 @@ pub fn admit(
             stored["metadata"]["annotations"][key] = saved.clone();
         }
     }
-    let workload = match Deserialize::deserialize(&stored) {
+    let workload = match decode("", &stored) {
         Ok(manifest) => Workload::new(kind, manifest),
         Err(error) => return Admission::Unusable(format!("the {} cannot be read: {error}", kind.kind)),
     };
