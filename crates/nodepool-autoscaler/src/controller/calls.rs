@@ -17,8 +17,7 @@ const CALLING_TIME: Duration = Duration::from_secs(10);
 
 impl Pass<'_> {
     pub fn until_inventory(&self) -> Duration {
-        let is_busy = self.stored.pool.metadata.is_terminating()
-            || self.memory.account.vms.values().any(|vm| vm.unfinished)
+        let is_busy = self.memory.account.vms.values().any(|vm| vm.unfinished)
             || self.ledger.is_between_states()
             || self.context.caches.nodes.objects().is_ok_and(|nodes| self.ledger.is_surprised_by(&nodes));
         let interval = if is_busy { LIST_WHILE_BUSY.min(self.context.check_interval) } else { LIST_WHILE_SETTLED };

@@ -31,7 +31,7 @@ impl Ledger {
         let is_stop = !self.is_deleted() && matches!(machine.stopped_by, Some(StoppedBy::Power | StoppedBy::User));
         let is_forced = self.pool.is_deleted_by_force();
         let guards_data = !is_forced && (!is_stop || self.spec.stops_by_deleting());
-        let volumes = if guards_data { cluster.volumes_lost_with(node, &left) } else { Vec::new() };
+        let volumes = if guards_data { cluster.volumes_lost_with(&machine, Some(node), &left) } else { Vec::new() };
         let has_data = volumes.iter().any(|volume| cluster.claim_of(volume).is_some());
         let protected =
             to_evict.iter().filter_map(|pod| pod.eviction_blocker()).min().filter(|_| !is_forced && !is_stop);

@@ -15,7 +15,9 @@ pub use drain::Drain;
 pub use inventory::{Inventory, Vm, VmState};
 pub use nodes::NodeChore;
 
-use super::{Backoff, InvalidSpec, Machine, MachineState, NodePool, PowerState, Settings, Spec, StoppedBy, after};
+use super::{
+    Backoff, InvalidSpec, Machine, MachineState, NodePool, PowerState, Settings, Spec, StoppedBy, after, elapsed,
+};
 use crate::condition::whole_seconds;
 use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
@@ -86,13 +88,20 @@ impl Ledger {
         std::mem::take(&mut self.notices)
     }
 
-    /// Whether the provider is expected to report a change soon.
+    /// Whether the provider is expected to report a change soon, or a deleted pool only waits for its last list.
     pub fn is_between_states(&self) -> bool {
-        self.machines().iter().any(|machine| {
-            !matches!(machine.state, MachineState::Running | MachineState::Stopped)
-                || machine.missing_since.is_some()
-                || machine.data_disk.as_ref().is_some_and(|disk| disk.modifying || disk.growing_to_gib.is_some())
-        })
+        // A machine that is kept past its join timeout can stay so for days.
+        let is_late = |machine: &Machine| {
+            machine.state.is_booting() && elapsed(machine.since, self.now) > self.spec.scaling.join_timeout.0
+        };
+        let is_blocked =
+            self.pool.status.conditions.iter().any(|each| each.r#type == "DeletionBlocked" && each.holds());
+        self.is_deleted() && !is_blocked
+            || self.machines().iter().any(|machine| {
+                !(matches!(machine.state, MachineState::Running | MachineState::Stopped) || is_late(machine))
+                    || machine.missing_since.is_some()
+                    || machine.data_disk.as_ref().is_some_and(|disk| disk.modifying || disk.growing_to_gib.is_some())
+            })
     }
 
     fn is_deleted(&self) -> bool {
@@ -132,7 +141,8 @@ impl Ledger {
 
     /// Puts a machine that was on its way out back into service, and leaves it alone for a while.
     fn give_up_removal(&mut self, name: &str, message: String) {
-        self.enter(name, MachineState::Running, None);
+        let has_joined = self.machine(name).is_none_or(|machine| machine.stopped_by != Some(StoppedBy::JoinTimeout));
+        self.enter(name, if has_joined { MachineState::Running } else { MachineState::Starting }, None);
         self.skip(name);
         self.warn("DrainCancelled", message);
     }

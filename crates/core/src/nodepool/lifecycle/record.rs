@@ -48,7 +48,9 @@ impl Ledger {
             },
             (_, Reason::JoinTimeout) => {
                 if decision.method == Some(Method::Stop) {
-                    self.enter(name, Stopping, stopped_by.or(Some(StoppedBy::ScaleDown)));
+                    // Only a stateful pool has to keep trying this very VM. Any other launches one in its place.
+                    let by = stopped_by.filter(|_| self.spec.is_stateful());
+                    self.enter(name, Stopping, by.or(Some(StoppedBy::ScaleDown)));
                     self.skip(name);
                 } else if decision.node.is_some() {
                     self.enter(name, Draining, Some(StoppedBy::JoinTimeout));

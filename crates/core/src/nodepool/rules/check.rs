@@ -76,6 +76,7 @@ impl<'a> Facts<'a> {
             let protected =
                 pods.filter(|pod| !pod.metadata.is_terminating()).find(|pod| pod.eviction_blocker().is_some());
             let method = match (objection, protected) {
+                (Some(objection), _) if objection.blocker() == Blocker::NodeUnknown => Err(objection.to_string()),
                 _ if can_stop_again && (survey.spec.is_stateful() || objection.is_some()) => Ok(Method::Stop),
                 (Some(objection), _) => Err(objection.to_string()),
                 (None, Some(pod)) => Err(format!("its pod {} may not be evicted", pod.metadata.key())),

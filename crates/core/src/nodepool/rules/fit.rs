@@ -56,6 +56,16 @@ impl<'a> Trial<'a> {
         true
     }
 
+    /// The hosts, with the room that is left after what was placed.
+    pub fn into_hosts(mut self) -> Hosts {
+        self.hosts
+            .all
+            .iter()
+            .enumerate()
+            .map(|(index, host)| self.changed.remove(&index).unwrap_or_else(|| host.clone()))
+            .collect()
+    }
+
     /// Whether the pod would fit one more host, beside all that is placed.
     pub fn would_fit(&self, pod: &'a Pod, host: &Host) -> bool {
         self.admits(host, pod, &self.closed_to(pod))

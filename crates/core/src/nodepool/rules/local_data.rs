@@ -12,8 +12,8 @@ use std::collections::{BTreeMap, HashMap};
 #[derive(Default)]
 pub(super) struct LocalVolumes<'a> {
     by_node: BTreeMap<&'a str, Vec<&'a Volume>>,
-    /// Those whose affinity matches no Node. Their VMs may exist all the same.
-    without_node: Vec<&'a Volume>,
+    /// Those with a term that matches no Node. Their VMs may exist all the same.
+    without_node: Vec<(&'a Volume, Term)>,
 }
 
 impl<'a> LocalVolumes<'a> {
@@ -23,12 +23,12 @@ impl<'a> LocalVolumes<'a> {
         let mut holders_by_term = HashMap::new();
         for volume in volumes.filter(|volume| volume.may_hold_data()) {
             for term in volume.affinity().into_iter().flat_map(NodeSelector::narrower_than_a_zone) {
-                let holders = holders_by_term.entry(term).or_insert_with_key(|term| {
+                let holders = holders_by_term.entry(term.clone()).or_insert_with_key(|term| {
                     let matching = finder.matching(term);
                     (!matching.is_empty()).then(|| singled_out(term, matching))
                 });
                 if holders.is_none() {
-                    local.without_node.push(volume);
+                    local.without_node.push((volume, term));
                 }
                 for node in holders.iter().flatten() {
                     local.by_node.entry(node.name()).or_default().push(volume);
@@ -44,20 +44,28 @@ impl<'a> LocalVolumes<'a> {
 }
 
 impl<'a> Cluster<'a> {
-    /// The volumes that would be lost with `node`, on which `pods` run.
-    pub(in crate::nodepool) fn volumes_lost_with(&self, node: &Node, pods: &[&Pod]) -> Vec<&'a Volume> {
+    /// The volumes that would be lost with the VM of `machine`, whose Node is `node` and runs the app pods `pods`.
+    pub(in crate::nodepool) fn volumes_lost_with(
+        &self,
+        machine: &Machine,
+        node: Option<&Node>,
+        pods: &[&Pod],
+    ) -> Vec<&'a Volume> {
+        let pinned = node.into_iter().flat_map(|node| self.local_volumes.on(node)).copied();
         let mounted = pods.iter().flat_map(|pod| self.claims_of(pod)).filter_map(|claim| self.volume_of(claim?));
-        let local = self.local_volumes.on(node).iter().copied().chain(mounted.filter(|each| each.follows_its_pod()));
-        local.filter(|volume| self.outlives_its_pod(volume)).collect()
+        let unplaced = self.local_volumes.without_node.iter().filter(|(volume, term)| {
+            !machine.is_younger_than(&volume.metadata)
+                && node.is_none_or(|node| may_have_lost_label(node, volume, term))
+        });
+        let all =
+            pinned.chain(mounted.filter(|each| each.follows_its_pod())).chain(unplaced.map(|(volume, _)| *volume));
+        all.filter(|volume| self.outlives_its_pod(volume)).collect()
     }
 
-    /// A volume that would be lost with the VM of `machine`. Without its Node, that is any which might be on it.
+    /// The first of them, for a Node with the pods that this cluster has on it.
     pub(in crate::nodepool) fn volume_lost_with(&self, machine: &Machine, node: Option<&Node>) -> Option<&'a Volume> {
-        if let Some(node) = node {
-            return self.volumes_lost_with(node, self.pods_on(node)).first().copied();
-        }
-        let mut candidates = self.local_volumes.without_node.iter().copied();
-        candidates.find(|volume| !machine.is_younger_than(&volume.metadata) && self.outlives_its_pod(volume))
+        let pods = node.map(|node| self.app_pods_on(node)).unwrap_or_default();
+        self.volumes_lost_with(machine, node, &pods).first().copied()
     }
 
     /// Whether the data of `volume` is on `node`.
@@ -68,6 +76,13 @@ impl<'a> Cluster<'a> {
     fn outlives_its_pod(&self, volume: &Volume) -> bool {
         !self.claim_of(volume).is_some_and(Claim::is_ephemeral)
     }
+}
+
+/// A Node that was deleted and has registered again lacks a driver's label until that driver runs there.
+fn may_have_lost_label(node: &Node, volume: &Volume, term: &Term) -> bool {
+    let created = volume.metadata.creation_timestamp.zip(node.metadata.creation_timestamp);
+    created.is_some_and(|(volume, node)| volume < node)
+        && term.listed_labels().any(|(key, _)| node.label(key).is_none())
 }
 
 /// Of the nodes that `term` matches, those that no other can stand in for. A term that lists several values, as for a

@@ -83,10 +83,7 @@ impl<'a> NodeIndex<'a> {
             if let Some(name) = labels.get(keys::MACHINE_LABEL) {
                 return name == machine.name;
             }
-            // A provider learns a VM's provider ID no later than its Node does.
-            let has_other_id =
-                has_comparable_id(node, machine) || node.provider_id.is_some() && machine.provider_id.is_none();
-            !has_other_id
+            !has_comparable_id(node, machine)
                 && !machine.is_younger_than(&node.metadata)
                 && labels.get(keys::POOL_LABEL).is_none_or(|name| *name == *pool.metadata.name)
         };

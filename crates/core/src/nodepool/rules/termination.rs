@@ -4,7 +4,7 @@
 //! Finding no Node for a VM does not show that it has none, so a VM is also kept while a Node or a volume could be its own.
 
 use super::{Blocker, Cluster};
-use crate::nodepool::{Machine, Node, NodePool, Spec, keys};
+use crate::nodepool::{Machine, MachineState, Node, NodePool, Spec, keys};
 use std::fmt;
 
 /// Why a VM may not be deleted. It prints as a clause about that VM, with the remedy.
@@ -33,12 +33,18 @@ impl<'a> Cluster<'a> {
             return None;
         }
         let volume = self.volume_lost_with(machine, node).map(|volume| &*volume.metadata.name);
-        match (node, &machine.node) {
-            (Some(_), _) => volume.map(Objection::LocalVolume),
-            _ if volume.is_some() => volume.map(Objection::VolumeWithoutNode),
-            (None, Some(_)) => spec.stops_by_deleting().then_some(Objection::NodeElsewhere),
-            (None, None) => self.nodes.unidentified(pool, machine).map(|node| Objection::UnidentifiedNode(node.name())),
+        if node.is_some() {
+            return volume.map(Objection::LocalVolume);
         }
+        // Cluster API tells whether a Machine has a Node. A VM that is off runs no pods, whichever Node is its own.
+        let missing_node = if spec.stops_by_deleting() {
+            machine.node.is_some().then_some(Objection::NodeElsewhere)
+        } else if machine.state == MachineState::Stopped {
+            None
+        } else {
+            self.nodes.unidentified(pool, machine).map(|node| Objection::UnidentifiedNode(node.name()))
+        };
+        missing_node.or(volume.map(Objection::VolumeWithoutNode))
     }
 }
 
@@ -60,11 +66,13 @@ impl fmt::Display for Objection<'_> {
             }
             Self::UnidentifiedNode(name) => write!(
                 f,
-                "the Node {name} may be its own; label that Node with {}=<the name of its machine>",
+                "the Node {name} may be its own; label that Node with {}=<the name of its machine>, and check that \
+                 its spec.providerID is the one in status.machines",
                 keys::MACHINE_LABEL
             ),
             Self::NodeElsewhere => {
-                f.write_str("its Machine has a Node that this cluster lacks; check spec.infrastructure.provider")
+                f.write_str("its Machine has a Node that this cluster lacks; delete the Machine if its VM is dead, or else check that \
+                 the pool names a MachineDeployment of this cluster")
             }
         }
     }

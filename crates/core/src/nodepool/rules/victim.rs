@@ -56,7 +56,7 @@ impl<'a> Survey<'a> {
             return Some(Blocker::RecentDrainFailure);
         }
         let pods = cluster.app_pods_on(node);
-        if !cluster.volumes_lost_with(node, &pods).is_empty() {
+        if !cluster.volumes_lost_with(machine.stored, Some(node), &pods).is_empty() {
             return Some(Blocker::LocalData);
         }
         let protected = pods.iter().filter_map(|pod| pod.eviction_blocker()).min();

@@ -96,3 +96,15 @@ fn a_policy_that_is_not_known_removes_nothing() {
     assert!(world.condition("DeletionBlocked").unwrap().contains("\"Retain\""));
     assert!(policy(deleted(&["a"]), " orphan\n").objects().pools[0].orphans_its_machines());
 }
+
+#[test]
+fn pools_that_are_deleted_together_do_not_count_on_the_same_room() {
+    let mut world = with_room(deleted(&["a"])).node("c", labelled(keys::POOL_LABEL, "spare"));
+    world.pools.push(merge(deleted(&["c"]).pools.remove(0), json!({"metadata": {"name": "spare"}})));
+    let actions = |cpu| {
+        let world = world.clone().pod("p", Some("a"), cpu, json!({})).pod("q", Some("c"), cpu, json!({}));
+        [0, 1].map(|pool| world.check_pool(pool).decision.action)
+    };
+    assert_eq!(actions("500m"), [Action::ScaleDown; 2]);
+    assert_eq!(actions("600m"), [Action::ScaleDown, Action::NoChange]);
+}

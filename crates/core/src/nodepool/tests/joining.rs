@@ -141,3 +141,36 @@ fn a_cluster_api_machine_with_a_node_in_another_cluster_is_never_removed() {
     assert_eq!(states(&world.clone().spec(json!({"power": {"pin": "Stopped"}})).decided()), ["Launching"]);
     assert_eq!(states(&world.pool(json!({"metadata": {"deletionTimestamp": at(0)}})).decided()), ["Launching"]);
 }
+
+#[test]
+fn a_restarted_vm_keeps_running_beside_a_node_that_nothing_identifies() {
+    let restarted = json!({"state": "Starting", "node": "n", "neverJoined": false, "launchTime": at(-9000)});
+    let world = launched().machine("new", restarted).node("n", registered(None, None));
+    assert_eq!(states(&world.decided()), ["Starting"]);
+    assert!(!world.decided().is_between_states());
+    assert_eq!(
+        states(&world.clone().spec(json!({"infrastructure": {"dataDisk": {"sizeGiB": 9}}})).decided()),
+        ["Starting"]
+    );
+
+    let deleted =
+        world.machine("new", json!({"state": "Stopped"})).pool(json!({"metadata": {"deletionTimestamp": at(0)}}));
+    assert_eq!(deleted.calls(&mut deleted.decided(), &[Vm { state: VmState::Stopped, ..its_vm() }]).len(), 1);
+}
+
+#[test]
+fn a_vm_without_a_provider_id_may_own_a_node_that_has_one() {
+    let world = launched().machine("new", json!({"providerID": null})).node("n", registered(Some("k3s://n"), None));
+    assert_eq!(states(&world.decided()), ["Launching"]);
+    assert_eq!(states(&world.spec(cluster_api()).decided()), ["Terminating"]);
+}
+
+#[test]
+fn a_late_vm_whose_drain_fails_is_timed_out_again() {
+    let draining = json!({"state": "Draining", "stoppedBy": "JoinTimeout"});
+    let world = launched().machine("new", draining).node("n", merge(registered(Some(EC2_ID), None), not_ready()));
+    assert_eq!(
+        (world.verdict(), states(&world.decided())),
+        ("cancelDrain DrainTimeout n".into(), vec!["Starting".into()])
+    );
+}

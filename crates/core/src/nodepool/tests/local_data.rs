@@ -110,6 +110,10 @@ fn a_host_path_volume_without_affinity_is_on_the_node_of_its_pod() {
     let mount = json!({"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}});
     let world = claimed(volume, "data", None).pod("db", Some("a"), "0", mount);
     assert_eq!([holds_data(&world, "a"), holds_data(&world, "b")], [true, false]);
+
+    let mut of_daemon_set = world;
+    of_daemon_set.pods[0]["metadata"]["ownerReferences"][0]["kind"] = json!("DaemonSet");
+    assert_eq!(of_daemon_set.decided().machines()[0].local_volume, None);
 }
 
 #[test]
@@ -173,4 +177,22 @@ fn a_termination_that_is_stored_is_called_off_if_data_has_appeared() {
         assert_eq!(world.calls(&mut ledger, &[vm("a", state)]), []);
         assert_eq!(states(&ledger), [expected]);
     }
+}
+
+#[test]
+fn a_node_that_has_registered_again_may_not_have_its_drivers_label_yet() {
+    let created = |seconds| json!({"metadata": {"creationTimestamp": at(seconds)}});
+    let world =
+        late().node("a", created(-900)).volume(merge(pinned_by(&[is_in("openebs.io/nodeid", "7f3c")]), created(-5000)));
+    let method = |world: World| world.check().decision.method;
+    assert_eq!(method(world.clone()), Some(Method::Stop));
+    assert_eq!(method(world.clone().node("a", labelled("openebs.io/nodeid", "other"))), Some(Method::Terminate));
+    assert_eq!(method(world.clone().node("a", created(-6000))), Some(Method::Terminate));
+    assert_eq!(method(world.machine("a", json!({"launchTime": at(-1000)}))), Some(Method::Terminate));
+}
+
+#[test]
+fn a_vm_that_is_stopped_again_for_its_data_makes_way_for_a_new_one() {
+    let ledger = late().volume(volume_on("a")).decided();
+    assert_eq!(states(&ledger), ["Running", "Stopping by ScaleDown"]);
 }

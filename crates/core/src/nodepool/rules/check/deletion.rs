@@ -7,7 +7,7 @@ use crate::nodepool::MachineState::{Draining, Running, Terminating};
 use crate::nodepool::api::DeletionPolicy;
 use crate::nodepool::rules::fit::Trial;
 use crate::nodepool::rules::host::Hosts;
-use crate::nodepool::rules::survey::Member;
+use crate::nodepool::rules::survey::{Member, Survey};
 use crate::nodepool::rules::victim::fit_elsewhere;
 use crate::nodepool::{Action, Blocker, Check, Decision, Method, Pod, Reason, keys};
 use std::collections::{BTreeMap, BTreeSet};
@@ -80,14 +80,24 @@ impl<'a> Facts<'a> {
         Check { deletion_blocked: why, kept, ..self.report(decision, None, blocked) }
     }
 
-    /// The nodes that take pods and are in no pool that is going, since one prune can delete several pools.
+    /// The nodes that take pods and are in no pool that is going. One prune can delete several pools, so those that
+    /// come first by name, and any drain that is under way, have already taken the room for their pods.
     fn lasting_hosts(&self) -> Hosts {
-        let neighbours = self.survey.neighbours();
-        let pools = neighbours.iter().chain([&self.survey]);
-        let going = pools.filter(|each| each.pool.metadata.is_terminating() && !each.pool.orphans_its_machines());
-        let going: BTreeSet<_> =
-            going.flat_map(|each| each.managed().filter_map(|machine| Some(machine.node?.name()))).collect();
-        self.survey.cluster.open_hosts().all.iter().filter(|host| !going.contains(&*host.name)).cloned().collect()
+        let (cluster, mut others) = (self.survey.cluster, self.survey.neighbours());
+        others.retain(|other| other.pool.metadata.is_terminating() && !other.pool.orphans_its_machines());
+        let going = others.iter().chain([&self.survey]).flat_map(Survey::managed);
+        let going: BTreeSet<_> = going.filter_map(|machine| Some(machine.node?.name())).collect();
+        let hosts = cluster.open_hosts().all.iter().filter(|host| !going.contains(&*host.name)).cloned().collect();
+
+        let mut trial = Trial::new(cluster, &hosts);
+        for other in &others {
+            let ahead =
+                other.managed().filter(|machine| other.name() < self.survey.name() || machine.state == Draining);
+            for pod in ahead.flat_map(|machine| self.pods_to_move(machine)) {
+                trial.place(pod);
+            }
+        }
+        trial.into_hosts()
     }
 
     /// A cordon is no blocker here, or a node that someone has drained by hand could never go.
