@@ -21,7 +21,18 @@ fn only_the_path_in_the_webhook_configuration_is_answered() {
     let configuration = format!("validatingwebhookconfiguration/{home}");
     let path = || t.get(&configuration).pointer(PATH).and_then(Value::as_str).map(str::to_owned);
     let reservations = || t.get("pdb/vllm-pdb")["metadata"]["annotations"][RESERVATIONS].clone();
-    let review = file_with(&json!({"request": {"uid": "1", "namespace": t.name(), "name": set.pod(0)}}));
+    let request = json!({
+        "uid": "1",
+        "kind": {"group": "policy", "version": "v1", "kind": "Eviction"},
+        "resource": {"group": "", "version": "v1", "resource": "pods"},
+        "subResource": "eviction",
+        "namespace": t.name(),
+        "name": set.pod(0),
+        "operation": "CREATE",
+        "userInfo": {},
+    });
+    let review =
+        file_with(&json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}));
     let call = |path: &str| {
         let url = format!("/api/v1/namespaces/{home}/pods/https:{}:9443/proxy{path}", operator.pods()[0]);
         t.try_kubectl(&["create", "--raw", &url, "--filename", &review.path().to_string_lossy()])

@@ -11,16 +11,16 @@ mod meter;
 mod openapi;
 mod refusal;
 mod routes;
-mod tls;
 mod view;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use futures::FutureExt;
 use trimtab_runtime::{
     App,
     listener::{self, Limits, ListenAddr},
+    webhook::tls_from_files,
 };
 
 pub use self::{
@@ -79,14 +79,15 @@ impl Flags {
 pub async fn start(app: &mut App, cli: &Cli, measure: &Measure, caches: &Caches) -> anyhow::Result<()> {
     let flags = &cli.web;
     let files = flags.api_tls_cert.clone().zip(flags.api_tls_key.clone());
-    let tls = files.map(|(chain, key)| tls::acceptor(chain, key)).transpose()?;
+    let tls =
+        files.map(|(chain, key)| tls_from_files(chain, key)).transpose().context("--api-tls-cert and --api-tls-key")?;
     let Some(socket) = flags.api_addr.bind("the page and the API").await? else { return Ok(()) };
     let meter = Meter::Watching { measure: measure.clone(), caches: caches.clone(), settings: cli.settings()? };
     let door = caller::Door::new(trimtab_runtime::api::config(&cli.common).await?, Arc::new(meter));
     let router = routes::router(door, &flags.api_allowed_hosts);
     let limits = Limits { body_bytes: BODY_BYTES, request_time: Duration::from_secs(60), ..Limits::default() };
     let serving = match tls {
-        Some(tls) => listener::serve_with(socket, router, limits, move |stream| tls.accept(stream)).boxed(),
+        Some(tls) => listener::serve_with(socket, router, limits, tls).boxed(),
         None => listener::serve(socket, router, limits).boxed(),
     };
     app.spawn("the API", serving.map(Ok));

@@ -1,7 +1,9 @@
 //! How a request can fail.
 
 use kube::core::Status;
+use kube::runtime::watcher;
 use std::time::Duration;
+use tokio::time::error::Elapsed;
 
 /// A proxy that asks for an hour must not stop the work for an hour.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -78,7 +80,19 @@ impl From<kube::Error> for ApiError {
         match error {
             kube::Error::Api(status) => Self::Status(status),
             kube::Error::SerdeError(error) => DecodeError(error.to_string()).into(),
+            kube::Error::Service(error) if error.is::<Elapsed>() => Self::Timeout,
             other => Self::Transport(Box::new(other)),
+        }
+    }
+}
+
+impl From<watcher::Error> for ApiError {
+    fn from(error: watcher::Error) -> Self {
+        use watcher::Error::{InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed};
+        match error {
+            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),
+            WatchError(status) => Self::Status(status),
+            NoResourceVersion => DecodeError("a list or an event has no resourceVersion".into()).into(),
         }
     }
 }

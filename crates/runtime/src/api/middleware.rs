@@ -1,4 +1,4 @@
-//! What happens to every request below kube's client, where watches pass too.
+//! The layer below kube's client. It counts every request, and sets the time limits that kube's watcher lacks.
 
 use super::transport::{Request, Response, Transport};
 use crate::metrics::Counter;
@@ -9,9 +9,12 @@ use http::header::RETRY_AFTER;
 use kube::core::Status;
 use serde_json::json;
 use std::time::Duration;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tower::{BoxError, ServiceExt, service_fn};
 
+pub(crate) const REQUEST_TIME: Duration = Duration::from_secs(30);
+/// The watcher reopens a closed watch at once, so it would spin behind a proxy that closes every watch.
+const SHORTEST_WATCH: Duration = Duration::from_millis(250);
 /// The API server sends a bookmark about once a minute.
 const WATCH_SILENCE: Duration = Duration::from_secs(90);
 const STATUS_BYTES: usize = 1 << 20;
@@ -22,18 +25,41 @@ pub(super) fn client(transport: Transport, namespace: &str, requests: Counter<2>
 
 async fn send(transport: Transport, request: Request, requests: Counter<2>) -> Result<Response, BoxError> {
     let verb = verb(&request);
-    let response = if verb == "watch" { watch(transport, request).await } else { transport.oneshot(request).await };
+    // `kube::Api`, which the watcher calls, tags each request with its verb. Our own lists have no tag, and stream.
+    let response = match verb {
+        "watch" => watch(transport, request).await,
+        _ if request.extensions().get() == Some(&"list") => list_page(transport, request).await,
+        _ => transport.oneshot(request).await,
+    };
     let status = response.as_ref().ok().map(Response::status);
     requests.inc([verb, status.as_ref().map_or("error", StatusCode::as_str)]);
     keep_retry_after(response?).await
 }
 
-/// A silent watch ends as if the API server had ended it, so its reader goes on from the last `resourceVersion`.
+/// Reads one whole page within the time limit.
+async fn list_page(transport: Transport, request: Request) -> Result<Response, BoxError> {
+    timeout(REQUEST_TIME, async { buffered(transport.oneshot(request).await?).await }).await?
+}
+
+async fn buffered(response: Response) -> Result<Response, BoxError> {
+    let (head, body) = response.into_parts();
+    Ok(Response::from_parts(head, to_bytes(body, usize::MAX).await?.into()))
+}
+
+/// Ends a silent watch as the API server would end it, so that the watcher resumes from the last `resourceVersion`.
 async fn watch(transport: Transport, request: Request) -> Result<Response, BoxError> {
-    let response = timeout(WATCH_SILENCE, transport.oneshot(request)).await??;
+    let (earliest_end, deadline) = (Instant::now() + SHORTEST_WATCH, Instant::now() + REQUEST_TIME);
+    let response = timeout_at(deadline, transport.oneshot(request)).await??;
+    if !response.status().is_success() {
+        return timeout_at(deadline, buffered(response)).await?;
+    }
     Ok(response.map(|body| {
-        Body::from_stream(stream::unfold(body.into_data_stream(), async |mut chunks| {
-            Some((timeout(WATCH_SILENCE, chunks.next()).await.ok()??, chunks))
+        Body::from_stream(stream::unfold(body.into_data_stream(), move |mut chunks| async move {
+            let chunk = timeout(WATCH_SILENCE, chunks.next()).await.ok().flatten();
+            if !matches!(chunk, Some(Ok(_))) {
+                sleep_until(earliest_end).await;
+            }
+            Some((chunk?, chunks))
         }))
     }))
 }

@@ -12,6 +12,7 @@ mod patch;
 mod query;
 mod rate;
 mod raw;
+mod resource;
 mod transport;
 
 #[cfg(test)]
@@ -20,20 +21,24 @@ mod tests;
 pub(crate) use connect::Connector;
 pub use connect::config;
 pub use error::{ApiError, DecodeError};
+pub(crate) use middleware::REQUEST_TIME;
 pub use patch::{Patch, replacing};
 pub use query::Query;
 pub use rate::Rate;
 pub use raw::{Bare, Raw, Versioned, decode_value};
+pub(crate) use resource::RawResource;
 
 use crate::Metrics;
 use crate::cli::CommonFlags;
-use futures::{AsyncBufReadExt, Stream};
+use futures::stream::BoxStream;
+use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
 use kube::Resource;
 use kube::api::{
     ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, PatchParams, PostParams, Preconditions,
-    WatchEvent, WatchParams,
+    WatchParams,
 };
 use kube::core::{GroupVersionKind, ListMeta, Request, request};
+use kube::runtime::watcher;
 use list::Splitter;
 use rate::Limiter;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -43,11 +48,10 @@ use std::sync::Arc;
 use std::time::Duration;
 use trimtab_core::object::{Key, Kind, Text};
 
-/// That of client-go, which API servers are tuned for.
+/// The page size of client-go, which API servers are tuned for.
 const PAGE_SIZE: u32 = 500;
-/// The API server ends a watch after this long.
-const WATCH_SECONDS: u32 = 290;
-pub(crate) const REQUEST_TIME: Duration = Duration::from_secs(30);
+/// kube's watcher holds two copies of a page while it decodes it. For pods of 6 kB, these add up to 600 kB.
+const WATCHER_PAGE_SIZE: u32 = 50;
 /// How often a command repeats a read that the API server is too busy for.
 const READ_RETRIES: u32 = 10;
 
@@ -124,16 +128,7 @@ impl Api {
     }
 
     /// Lists objects one by one as they arrive, so that only what `visit` keeps stays in memory.
-    pub async fn for_each(&self, query: &Query, visit: impl FnMut(Raw)) -> Result<(), ApiError> {
-        self.read_list(query, visit).await.map(drop)
-    }
-
-    /// As [`Self::for_each`]. Returns the `resourceVersion` that a watch goes on from.
-    pub(crate) async fn read_list(
-        &self,
-        query: &Query,
-        mut visit: impl FnMut(Raw),
-    ) -> Result<Option<String>, ApiError> {
+    pub async fn for_each(&self, query: &Query, mut visit: impl FnMut(Raw)) -> Result<(), ApiError> {
         let endpoint = endpoint(&query.kind, query.namespace.as_deref().unwrap_or_default());
         let mut params = ListParams {
             label_selector: query.labels.clone(),
@@ -151,7 +146,7 @@ impl Api {
             };
             params.continue_token = page.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(page.resource_version.filter(|version| !version.is_empty()));
+                return Ok(());
             }
         }
     }
@@ -256,20 +251,28 @@ impl Api {
         }
     }
 
-    /// Opens a watch, with bookmarks, on what changes after `version`.
-    pub(crate) async fn watch(
-        &self,
-        query: &Query,
-        version: &str,
-    ) -> Result<impl Stream<Item = kube::Result<WatchEvent<Raw>>> + use<>, ApiError> {
+    /// Lists and then watches with kube's watcher, which retries a failed request when it is next polled. Its requests
+    /// skip the rate limit, so that a write never waits behind a relist.
+    pub(crate) fn watcher(&self, query: &Query) -> BoxStream<'static, Result<watcher::Event<RawResource>, ApiError>> {
+        let config = watcher::Config {
+            label_selector: query.labels.clone(),
+            field_selector: query.field_selector(),
+            page_size: Some(WATCHER_PAGE_SIZE),
+            ..watcher::Config::default()
+        };
+        let api = kube::Api::all_with(self.client.clone(), &resource(&query.kind));
+        watcher(api.constrain(query.namespace.as_deref().unwrap_or_default()), config).err_into().boxed()
+    }
+
+    /// Opens a watch and closes it again, to learn whether the API server serves the kind and RBAC allows it.
+    pub(crate) async fn probe_watch(&self, query: &Query) -> Result<(), ApiError> {
         let params = WatchParams {
             label_selector: query.labels.clone(),
             field_selector: query.field_selector(),
-            timeout: Some(WATCH_SECONDS),
             ..WatchParams::default()
         };
-        let request = endpoint(&query.kind, query.namespace.as_deref().unwrap_or_default()).watch(&params, version)?;
-        self.within_limits(self.client.request_events(request)).await
+        let request = endpoint(&query.kind, query.namespace.as_deref().unwrap_or_default()).watch(&params, "0")?;
+        Ok(self.client.request_stream(request).await.map(drop)?)
     }
 
     fn post_params(&self) -> PostParams {

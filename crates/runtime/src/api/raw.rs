@@ -62,6 +62,10 @@ impl Raw {
         self.identity.resource_version.as_deref().unwrap_or_default()
     }
 
+    pub(crate) fn json(&self) -> &str {
+        &self.json
+    }
+
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, DecodeError> {
         // Tracking the path slows decoding down, so it is done only to describe a failure.
         serde_json::from_str(&self.json).or_else(|_| {

@@ -12,6 +12,7 @@ use axum::extract::RawQuery;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
+use std::io::ErrorKind;
 use std::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tower::{BoxError, ServiceExt};
@@ -129,6 +130,26 @@ async fn a_silent_watch_is_reopened_where_it_was() {
     assert_eq!(seconds(&log), [0, 0, 150]);
     let query = lock(&log)[2].1.clone();
     assert!(query.contains("watch=true") && query.contains("resourceVersion=7"), "{query}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_that_stalls_is_sent_again() {
+    let stalled = Response::new(Body::from_stream(stream::pending::<anyhow::Result<String>>()));
+    let (api, log) = server([stalled]);
+    watch_for(70, api).await;
+    // The second list gets no answer at all.
+    assert_eq!(seconds(&log), [0, 30, 60]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn watches_that_end_at_once_are_reopened_four_times_a_second() {
+    let closed: fn() -> Body = Body::empty;
+    let cut = || Body::from_stream(stream::iter([Err::<String, _>(std::io::Error::from(ErrorKind::UnexpectedEof))]));
+    for body in [closed, cut] {
+        let (api, log) = server(std::iter::once(page("a", "")).chain((0..100).map(|_| Response::new(body()))));
+        watch_for(2, api).await;
+        assert_eq!(seconds(&log)[..6], [0, 0, 0, 0, 0, 1]);
+    }
 }
 
 /// The kernel shows a keep-alive timer as `02`, and then the hundredths of a second that it has left.

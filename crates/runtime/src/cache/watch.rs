@@ -1,38 +1,36 @@
-//! Keeps a cache's watches running through outages, missing CRDs and RBAC changes.
+//! Feeds a cache from kube's watcher, through outages, missing CRDs and RBAC changes.
 
 use super::feed::Feed;
 use super::rows::{Gathering, Rows};
 use super::{Cache, Change, State};
-use crate::api::{DecodeError, REQUEST_TIME, Raw};
+use crate::api::{REQUEST_TIME, Raw, RawResource};
 use crate::{Api, ApiError, Backoff, Query, lock};
 use futures::{StreamExt, future};
-use kube::api::WatchEvent;
+use kube::runtime::watcher::Event;
 use serde::de::DeserializeOwned;
-use std::pin::pin;
 use std::sync::Mutex;
 use std::time::Duration;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 const AFTER_FAILURE: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(8) };
 const WHILE_UNAVAILABLE: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
-/// A watch that has had no failure for this long starts its back-off anew.
-const CALM: Duration = Duration::from_secs(60);
+/// The back-off starts over when a watch has not failed for this long.
+const BACKOFF_RESET: Duration = Duration::from_secs(60);
 
-/// An API server that has just started forbids everything until it has read the roles. A cache that has synced
-/// keeps its objects through this many such answers in a row, which takes 6 s or more.
-const DOUBTED_REFUSALS: u32 = 6;
+/// An API server that has just started answers 403 until it has loaded the RBAC roles. A synced cache therefore keeps
+/// its objects until it has had this many 403s in a row, which takes 6 s or more.
+const FORBIDDEN_LIMIT: u32 = 6;
 
 type OnChange<'a, T> = &'a (dyn Fn(&Change<T>) + Sync);
 
-/// Runs for ever. `on_change` is called with no lock held, once the cache shows the change.
+/// Never returns. It calls `on_change` with no lock held, after the cache shows the change.
 pub(crate) async fn watch<W: DeserializeOwned, T: PartialEq>(
     api: Api,
     cache: Cache<T>,
     slim: impl FnMut(W) -> Option<T> + Send,
     on_change: impl Fn(&Change<T>) + Sync,
 ) {
-    // A write must not wait behind a relist for the rate limit.
-    let (api, slim) = (api.limited_to(None), Mutex::new(slim));
+    let slim = Mutex::new(slim);
     let decode = |raw: &Raw| raw.decode().map(|wire| lock(&slim)(wire));
     let feeds = cache.0.parts.iter().map(|part| Feed { cache: &cache, part, decode: &decode });
     future::join_all(feeds.map(|feed| keep_fed(&api, feed, &on_change))).await;
@@ -55,8 +53,8 @@ async fn keep_fed<T: PartialEq>(api: &Api, feed: Feed<'_, T>, on_change: OnChang
             if timeout(WHILE_UNAVAILABLE.after(attempts), part.retry.notified()).await.is_ok() {
                 attempts = 0;
             }
-            // With a watch, so that waiting for a kind costs a settled cluster no other sort of request.
-            let Err(error) = api.watch(&part.query, "0").await else { break };
+            // The probe is a watch and not a list, so that an idle controller sends nothing but watches.
+            let Err(error) = api.probe_watch(&part.query).await else { break };
             sleep(error.retry_after().unwrap_or_default()).await;
         }
     }
@@ -65,75 +63,57 @@ async fn keep_fed<T: PartialEq>(api: &Api, feed: Feed<'_, T>, on_change: OnChang
 /// Lists and watches until the kind turns out to be missing or forbidden.
 async fn follow<T: PartialEq>(api: &Api, feed: &Feed<'_, T>, on_change: OnChange<'_, T>) -> State {
     let query = &feed.part.query;
-    let (mut version, mut failures, mut refusals, mut last_failure) = (None, 0, 0, Instant::now());
+    let (mut events, mut listed) = (api.watcher(query), Gathering::default());
+    let (mut failures, mut refusals, mut last_failure) = (0, 0, Instant::now());
     loop {
-        let followed = match &mut version {
-            None => list(api, feed, on_change).await.map(|listed| version = Some(listed)),
-            Some(version) => watch_from(version, api, feed, on_change).await,
+        let error = match events.next().await.expect("kube's watcher never ends") {
+            Ok(event) => {
+                apply(event, feed, &mut listed).iter().for_each(on_change);
+                continue;
+            }
+            Err(error) => error,
         };
-        let Err(error) = followed else { continue };
-        if ends_history(&error) {
-            version = None;
+        if needs_relist(&error) {
+            events = api.watcher(query);
         }
         refusals = if error.is_forbidden() && last_failure.elapsed() < REQUEST_TIME { refusals + 1 } else { 0 };
-        let doubted = *lock(&feed.part.state) == State::Synced && refusals < DOUBTED_REFUSALS;
+        let may_be_transient = *lock(&feed.part.state) == State::Synced && refusals < FORBIDDEN_LIMIT;
         match error.code() {
-            Some(403) if !doubted => return State::Forbidden,
+            Some(403) if !may_be_transient => return State::Forbidden,
             Some(404) => return State::Missing,
             Some(410) => tracing::debug!("listing {query} again: {error}"),
             _ => tracing::warn!("cannot watch {query}: {error}"),
         }
-        failures = if last_failure.elapsed() < CALM { failures + 1 } else { 1 };
+        failures = if last_failure.elapsed() < BACKOFF_RESET { failures + 1 } else { 1 };
         sleep(AFTER_FAILURE.after(failures).max(error.retry_after().unwrap_or_default())).await;
         last_failure = Instant::now();
     }
 }
 
-/// Whether a watch cannot go on where it was: that version has expired, etcd was restored, or an event was lost.
-fn ends_history(error: &ApiError) -> bool {
-    // kube takes an event that it cannot decode for a status with no code.
+/// Whether the watch cannot resume, because its `resourceVersion` has expired, etcd was restored, or an event was lost.
+/// Of these cases, kube's watcher relists only for a 410 inside the stream.
+fn needs_relist(error: &ApiError) -> bool {
+    // kube reports an event that it cannot decode as a Status with no code.
     matches!(error.code(), Some(0 | 410))
         || error.has_cause("ResourceVersionTooLarge")
         || matches!(error, ApiError::Decode(_))
 }
 
-/// Returns the version of the list.
-async fn list<T: PartialEq>(api: &Api, feed: &Feed<'_, T>, on_change: OnChange<'_, T>) -> Result<String, ApiError> {
-    let (part, mut rows) = (feed.part, Gathering::default());
-    let version = api.read_list(&part.query, |raw| feed.gather(&mut rows, &raw)).await?;
-    let version = version.ok_or_else(|| DecodeError("the list has no resourceVersion".into()))?;
-    if matches!(*lock(&part.state), State::Missing | State::Forbidden) {
-        tracing::info!("{} can be watched now", part.query);
-    }
-    feed.swap_in(rows.finish(), State::Synced).iter().for_each(on_change);
-    Ok(version)
-}
-
-/// Moves `version` along until the watch ends.
-async fn watch_from<T: PartialEq>(
-    version: &mut String,
-    api: &Api,
-    feed: &Feed<'_, T>,
-    on_change: OnChange<'_, T>,
-) -> Result<(), ApiError> {
-    let opened = Instant::now();
-    let mut events = pin!(api.watch(&feed.part.query, version).await?);
-    while let Some(event) = events.next().await {
-        let (change, seen) = match event? {
-            WatchEvent::Added(raw) | WatchEvent::Modified(raw) => (feed.store(&raw), raw.version().to_owned()),
-            WatchEvent::Deleted(raw) => (feed.remove(&raw), raw.version().to_owned()),
-            WatchEvent::Bookmark(bookmark) => (None, bookmark.metadata.resource_version),
-            WatchEvent::Error(status) => return Err(ApiError::Status(status)),
-        };
-        change.iter().for_each(on_change);
-        if seen.is_empty() {
-            return Err(DecodeError("an event has no resourceVersion".into()).into());
+/// Applies one event to the cache. `listed` collects the objects of a list until that list is complete.
+fn apply<T: PartialEq>(event: Event<RawResource>, feed: &Feed<'_, T>, listed: &mut Gathering<T>) -> Vec<Change<T>> {
+    match event {
+        Event::Init => *listed = Gathering::default(),
+        Event::InitApply(object) => feed.gather(listed, &object.raw),
+        Event::InitDone => {
+            if matches!(*lock(&feed.part.state), State::Missing | State::Forbidden) {
+                tracing::info!("{} can be watched now", feed.part.query);
+            }
+            return feed.swap_in(std::mem::take(listed).finish(), State::Synced);
         }
-        *version = seen;
+        Event::Apply(object) => return Vec::from_iter(feed.store(&object.raw)),
+        Event::Delete(object) => return Vec::from_iter(feed.remove(&object.raw)),
     }
-    // A proxy that ends every watch at once must not make this spin.
-    sleep_until(opened + AFTER_FAILURE.first).await;
-    Ok(())
+    Vec::new()
 }
 
 fn report(query: &Query, state: State) {
@@ -190,13 +170,13 @@ mod tests {
         tokio::spawn(watch(api, Cache::new(Query::all(Kind::POD)), Some, note));
         let mut changes = [const { String::new() }; N];
         for change in &mut changes {
-            *change = timeout(CALM, received.recv()).await.unwrap().unwrap();
+            *change = timeout(Duration::from_secs(60), received.recv()).await.unwrap().unwrap();
         }
         changes
     }
 
     #[tokio::test]
-    async fn a_passing_refusal_empties_no_cache() {
+    async fn a_single_403_does_not_empty_the_cache() {
         let watches = [(StatusCode::FORBIDDEN, String::new()), event("ADDED", &pod("new"))];
         assert_eq!(changes(&[list_of("old")], &watches).await, ["+old", "+new"]);
     }
@@ -212,6 +192,13 @@ mod tests {
         ] {
             assert_eq!(changes(&[list_of("old"), list_of("new")], &[end]).await, ["+old", "+new", "-old"]);
         }
+    }
+
+    #[tokio::test]
+    async fn a_list_whose_second_page_fails_starts_over() {
+        let first = json!({"metadata": {"resourceVersion": "1", "continue": "more"}, "items": [pod("deleted")]});
+        let lists = [(StatusCode::OK, first.to_string()), (StatusCode::BAD_GATEWAY, String::new()), list_of("kept")];
+        assert_eq!(changes(&lists, &[event("ADDED", &pod("new"))]).await, ["+kept", "+new"]);
     }
 
     #[tokio::test]

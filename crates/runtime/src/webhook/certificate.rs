@@ -11,8 +11,6 @@ use rustls::server::ParsedCertificate;
 use rustls::sign::CertifiedKey;
 use std::sync::Arc;
 use std::time::Duration;
-use yasna::tags::TAG_UTCTIME;
-use yasna::{ASN1Result, BERReader, Tag};
 
 /// A serving certificate with its chain and its matching key.
 #[derive(Clone, Debug)]
@@ -24,10 +22,11 @@ pub(super) struct Identity {
 impl Identity {
     pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self> {
         let chain: Vec<_> =
-            CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>().context("tls.crt is not PEM")?;
-        let life = Life::of(chain.first().context("tls.crt holds no certificate")?)?;
-        let key = PrivateKeyDer::from_pem_slice(key).context("tls.key holds no private key")?;
-        let key = CertifiedKey::from_der(chain, key, &default_provider()).context("tls.key does not fit tls.crt")?;
+            CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>().context("the certificate is not PEM")?;
+        let life = Life::of(chain.first().context("the PEM text holds no certificate")?)?;
+        let key = PrivateKeyDer::from_pem_slice(key).context("the key is not a private key in PEM")?;
+        let key = CertifiedKey::from_der(chain, key, &default_provider())
+            .context("the key does not match the certificate")?;
         Ok(Self { key: Arc::new(key), life })
     }
 
@@ -71,7 +70,8 @@ pub(super) struct Life {
 
 impl Life {
     pub fn of(certificate: &[u8]) -> Result<Self> {
-        let (start, end) = read_validity(certificate).context("the certificate is not X.509")?;
+        let (_, parsed) = x509_parser::parse_x509_certificate(certificate).context("the certificate is not X.509")?;
+        let (start, end) = (parsed.validity().not_before.timestamp(), parsed.validity().not_after.timestamp());
         Ok(Self { start: Timestamp::from_second(start)?, end: Timestamp::from_second(end)? })
     }
 
@@ -79,27 +79,6 @@ impl Life {
     pub fn renewal(self) -> Timestamp {
         self.end - self.end.duration_since(self.start) / 3
     }
-}
-
-/// The `validity` field of RFC 5280, section 4.1, in Unix seconds.
-#[expect(clippy::redundant_closure_for_method_calls, reason = "the methods are not general over their lifetimes")]
-fn read_validity(certificate: &[u8]) -> ASN1Result<(i64, i64)> {
-    fn time(reader: BERReader<'_, '_>) -> ASN1Result<i64> {
-        Ok(if reader.lookahead_tag()? == TAG_UTCTIME {
-            reader.read_utctime()?.datetime().unix_timestamp()
-        } else {
-            reader.read_generalized_time()?.datetime().unix_timestamp()
-        })
-    }
-    let fields = |der: &[u8]| yasna::parse_der(der, |reader| reader.collect_sequence_of(|field| field.read_der()));
-
-    let signed = fields(&fields(certificate)?.into_iter().next().unwrap_or_default())?;
-    // The version is optional; the serial number, the algorithm and the issuer follow it.
-    let versioned = signed
-        .first()
-        .is_some_and(|der| yasna::parse_der(der, |r| r.read_tagged(Tag::context(0), |r| r.read_u8())).is_ok());
-    let validity = signed.get(3 + usize::from(versioned)).map_or(&[][..], Vec::as_slice);
-    yasna::parse_der(validity, |reader| reader.read_sequence(|pair| Ok((time(pair.next())?, time(pair.next())?))))
 }
 
 #[cfg(test)]
@@ -123,7 +102,7 @@ mod tests {
     fn a_key_of_another_certificate_is_refused() {
         let [one, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["a".to_owned()]).unwrap());
         let error = Identity::from_pem(one.cert.pem().as_bytes(), other.signing_key.serialize_pem().as_bytes());
-        assert_eq!(error.unwrap_err().to_string(), "tls.key does not fit tls.crt");
+        assert_eq!(error.unwrap_err().to_string(), "the key does not match the certificate");
     }
 
     proptest! {

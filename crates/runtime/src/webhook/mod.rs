@@ -6,7 +6,7 @@
 mod authority;
 mod certificate;
 mod configuration;
-mod folder;
+mod files;
 mod managed;
 mod paths;
 mod review;
@@ -16,7 +16,9 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-pub use review::{GroupVersionKind, Operation, Request, Response, Verdict};
+pub use files::tls_from_files;
+pub use kube::core::admission::Operation;
+pub use review::{Request, Response, Verdict};
 pub use settings::{CertificateFlags, Certificates, MUTATING, Managed, VALIDATING};
 
 use crate::listener::{self, Limits, ListenAddr};
@@ -31,14 +33,12 @@ use axum::routing::post;
 use axum::{Json, Router};
 use jiff::Timestamp;
 use paths::Paths;
-use rustls::ServerConfig;
 use served::Served;
 use std::convert::Infallible;
 use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::TcpListener;
-use tokio_rustls::TlsAcceptor;
 
 const LIMITS: Limits = Limits {
     // The API server opens one for each call in flight.
@@ -77,7 +77,7 @@ impl Webhook {
         app.metrics.gauges(move |gauges| measured.measure(gauges));
         let paths = match certificates {
             Certificates::Folder(folder) => {
-                app.spawn("reading certificates", forever(folder::follow(folder, served.clone())));
+                app.spawn("reading certificates", forever(files::follow(folder, served.clone())));
                 Arc::new(Paths::Any)
             }
             Certificates::Managed(settings) => managed::start(app, settings, served.clone()),
@@ -132,9 +132,7 @@ where
         async move { if is_known { Ok(next.run(request).await) } else { Err(StatusCode::NOT_FOUND) } }
     };
     let router = Router::new().fallback(review).layer(middleware::from_fn(at_known_path));
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let config = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let tls = TlsAcceptor::from(Arc::new(config.with_no_client_auth().with_cert_resolver(served)));
+    let tls = served.acceptor()?;
     Ok(listener::serve_with(socket, router, LIMITS, move |stream| {
         let (handshake, refused) = (tls.accept(stream), refused.clone());
         async move {
@@ -156,7 +154,7 @@ async fn answer<F: Future<Output = Response>>(
             return (StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {error}")).into_response();
         }
     };
-    let uid = request.uid().to_owned();
+    let uid = request.uid.clone();
     let response = handler(request).await;
     requests.inc([match response.verdict {
         Verdict::Allow => "allowed",

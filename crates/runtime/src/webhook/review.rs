@@ -1,76 +1,49 @@
 //! `admission.k8s.io/v1` reviews: what the API server asks, and what a handler answers.
 
+use crate::api::RawResource;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use kube::core::Status;
+use kube::core::admission::{AdmissionRequest, AdmissionReview};
+use serde::de::{DeserializeOwned, Error as _};
 use serde_json::{Value, json};
+use std::ops::Deref;
 
 /// One write that the API server is about to make. Its objects stay undecoded until a handler asks for them.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug)]
 pub struct Request {
-    uid: String,
-    /// The kind of the object sent, which for a subresource is not that of its parent.
-    pub kind: GroupVersionKind,
-    pub sub_resource: String,
+    /// Empty for a cluster-scoped object.
     pub namespace: String,
-    /// Empty when the API server is yet to generate it.
-    pub name: String,
-    pub operation: Operation,
-    pub dry_run: bool,
-    object: Option<Box<RawValue>>,
-    old_object: Option<Box<RawValue>>,
+    /// Empty for a write to the object itself.
+    pub sub_resource: String,
+    inner: AdmissionRequest<RawResource>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct GroupVersionKind {
-    pub group: String,
-    pub version: String,
-    pub kind: String,
-}
+impl Deref for Request {
+    type Target = AdmissionRequest<RawResource>;
 
-impl GroupVersionKind {
-    /// As in a manifest.
-    pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    fn deref(&self) -> &Self::Target {
+        &self.inner
     }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Operation {
-    #[default]
-    Create,
-    Update,
-    Delete,
-    Connect,
 }
 
 impl Request {
     /// The object as it would be stored. A deletion has none.
     pub fn object<T: DeserializeOwned>(&self) -> serde_json::Result<Option<T>> {
-        self.object.as_ref().map(|raw| serde_json::from_str(raw.get())).transpose()
+        self.object.as_ref().map(|object| serde_json::from_str(object.raw.json())).transpose()
     }
 
     /// The object as it is stored. A creation has none.
     pub fn old_object<T: DeserializeOwned>(&self) -> serde_json::Result<Option<T>> {
-        self.old_object.as_ref().map(|raw| serde_json::from_str(raw.get())).transpose()
+        self.old_object.as_ref().map(|object| serde_json::from_str(object.raw.json())).transpose()
     }
 
-    /// Reads the request out of an `AdmissionReview`.
     pub(super) fn from_review(body: &[u8]) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Review {
-            request: Request,
-        }
-        serde_json::from_slice(body).map(|review: Review| review.request)
-    }
-
-    pub(super) fn uid(&self) -> &str {
-        &self.uid
+        let review: AdmissionReview<RawResource> = serde_json::from_slice(body)?;
+        let request = review.request.ok_or_else(|| serde_json::Error::missing_field("request"))?;
+        let [namespace, sub_resource] =
+            [&request.namespace, &request.sub_resource].map(|field| field.clone().unwrap_or_default());
+        Ok(Self { namespace, sub_resource, inner: request })
     }
 }
 
@@ -127,7 +100,7 @@ impl Response {
             }
             Verdict::Deny { code, message } => {
                 response["allowed"] = json!(false);
-                response["status"] = json!(Status { code, reason: reason(code), message });
+                response["status"] = json!(Status { code, reason: reason(code).into(), message, ..Status::default() });
             }
         }
         if !self.warnings.is_empty() {
@@ -137,37 +110,21 @@ impl Response {
     }
 }
 
-#[derive(Serialize)]
-struct Status {
-    code: u16,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<&'static str>,
-    message: String,
-}
-
 /// Some clients choose whether to retry by the reason, not by the code.
-fn reason(code: u16) -> Option<&'static str> {
+fn reason(code: u16) -> &'static str {
     match code {
-        400 => Some("BadRequest"),
-        403 => Some("Forbidden"),
-        409 => Some("Conflict"),
-        422 => Some("Invalid"),
-        429 => Some("TooManyRequests"),
-        _ => None,
+        400 => "BadRequest",
+        403 => "Forbidden",
+        409 => "Conflict",
+        422 => "Invalid",
+        429 => "TooManyRequests",
+        _ => "",
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_null_object_is_absent() {
-        let body = br#"{"request":{"uid":"1","operation":"CREATE","object":{"a":1},"oldObject":null}}"#;
-        let request = Request::from_review(body).unwrap();
-        assert_eq!(request.object::<Value>().unwrap(), Some(json!({ "a": 1 })));
-        assert_eq!(request.old_object::<Value>().unwrap(), None);
-    }
 
     #[test]
     fn a_change_escapes_keys_in_its_paths() {

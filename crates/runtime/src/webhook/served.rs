@@ -5,9 +5,12 @@ use crate::lock;
 use crate::metrics::Gauges;
 use crate::metrics::webhook::{CERT_EXPIRY, TRUSTED};
 use jiff::Timestamp;
+use rustls::ServerConfig;
+use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use std::sync::{Arc, Mutex};
+use tokio_rustls::TlsAcceptor;
 
 #[derive(Debug, Default)]
 pub(super) struct Served {
@@ -17,10 +20,16 @@ pub(super) struct Served {
 }
 
 impl Served {
+    pub fn acceptor(self: Arc<Self>) -> Result<TlsAcceptor, rustls::Error> {
+        let config =
+            ServerConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions()?;
+        Ok(Arc::new(config.with_no_client_auth().with_cert_resolver(self)).into())
+    }
+
     pub fn replace(&self, identity: Identity) {
         let mut current = lock(&self.identity);
         if current.as_ref().is_none_or(|current| current.leaf() != identity.leaf()) {
-            tracing::info!(expires = %identity.life.end, "loaded the webhook's certificate");
+            tracing::info!(expires = %identity.life.end, "loaded a TLS certificate");
         }
         *current = Some(identity);
     }

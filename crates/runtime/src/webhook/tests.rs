@@ -4,7 +4,7 @@ use super::authority::Material;
 use super::*;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::net::SocketAddr;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -23,8 +23,8 @@ impl Server {
         let server =
             Self { addr: socket.local_addr().unwrap(), folder: TempDir::new().unwrap(), metrics: Metrics::default() };
         let certificate = Arc::new(Served::default());
-        let handler = async |request: Request| Response::deny(429, request.name);
-        tokio::spawn(folder::follow(server.folder.path().into(), certificate.clone()));
+        let handler = async |request: Request| Response::deny(429, &request.name);
+        tokio::spawn(files::follow(server.folder.path().into(), certificate.clone()));
         tokio::spawn(serve(socket, certificate, paths, &server.metrics, handler).unwrap());
         server
     }
@@ -62,13 +62,34 @@ impl Server {
     }
 }
 
+/// An `AdmissionReview` with the fields that the API server always sends.
+fn review(operation: &str, object: &Value, old_object: &Value) -> String {
+    let request = json!({
+        "uid": "7",
+        "kind": {"group": "", "version": "v1", "kind": "Pod"},
+        "resource": {"group": "", "version": "v1", "resource": "pods"},
+        "name": "web",
+        "operation": operation,
+        "userInfo": {},
+        "object": object,
+        "oldObject": old_object,
+    });
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string()
+}
+
+#[test]
+fn a_null_object_is_absent() {
+    let request = Request::from_review(review("CREATE", &json!({"a": 1}), &Value::Null).as_bytes()).unwrap();
+    assert_eq!(request.object::<Value>().unwrap(), Some(json!({"a": 1})));
+    assert_eq!(request.old_object::<Value>().unwrap(), None);
+}
+
 #[tokio::test]
 async fn a_review_is_answered_and_anything_else_is_a_bad_request() {
     let server = Server::start(Paths::Any.into()).await;
     let bundle = server.renew().await;
     let object = json!({"padding": "x".repeat(3 << 20)});
-    let review = json!({"request": {"uid": "7", "name": "web", "object": object, "oldObject": object}});
-    let reply = server.post(&bundle, &review.to_string()).await.unwrap();
+    let reply = server.post(&bundle, &review("UPDATE", &object, &object)).await.unwrap();
     assert!(reply.ends_with(&Response::deny(429, "web").into_review("7").to_string()), "{reply}");
     assert!(server.post(&bundle, "{}").await.unwrap().starts_with("HTTP/1.1 400"));
     assert!(server.metrics.render().contains("trimtab_webhook_requests_total{result=\"denied\"} 1\n"));
@@ -78,10 +99,10 @@ async fn a_review_is_answered_and_anything_else_is_a_bad_request() {
 async fn a_review_at_another_path_reaches_no_handler() {
     let paths = Arc::new(Paths::none());
     let server = Server::start(paths.clone()).await;
-    let (bundle, review) = (server.renew().await, r#"{"request": {"uid": "7"}}"#);
+    let (bundle, review) = (server.renew().await, review("CREATE", &json!({}), &Value::Null));
     for (path, status) in [("/hook/other", "HTTP/1.1 404"), ("/hook", "HTTP/1.1 200"), ("/", "HTTP/1.1 404")] {
         paths.replace([path.to_owned()]);
-        assert!(server.post(&bundle, review).await.unwrap().starts_with(status), "{path}");
+        assert!(server.post(&bundle, &review).await.unwrap().starts_with(status), "{path}");
     }
     assert!(server.metrics.render().contains("trimtab_webhook_requests_total{result=\"denied\"} 1\n"));
 }
