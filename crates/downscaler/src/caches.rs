@@ -5,7 +5,7 @@ use std::sync::Arc;
 use trimtab_core::downscaler::{Cluster, Config, Manifest, Target, Workload, WorkloadKind};
 use trimtab_core::object::{Key, Kind, TextMap};
 use trimtab_runtime::api::Bare;
-use trimtab_runtime::cache::{Change, Pools, State, Unreadable};
+use trimtab_runtime::cache::{Change, Interner, State, Unreadable};
 use trimtab_runtime::{App, Cache, Query, Versioned};
 
 pub struct Caches {
@@ -54,11 +54,11 @@ impl Caches {
         app.watch(&self.namespaces, slim, move |change| caches.in_namespace(&change.key.name).for_each(&push));
 
         for (&kind, cache) in &self.workloads {
-            let (caches, mut pools) = (self.clone(), Pools::default());
+            let (caches, mut interner) = (self.clone(), Interner::default());
             let slim = move |manifest: Manifest| {
                 let mut workload = Workload::new(kind, manifest);
                 caches.config.slim(&mut workload);
-                pools.share_meta(&mut workload.meta);
+                interner.share_meta(&mut workload.meta);
                 Some(workload)
             };
             let (caches, push, appeared) = (self.clone(), redecide.clone(), appeared.clone());

@@ -11,7 +11,7 @@ use trimtab_core::nodepool::{
 use trimtab_core::object::{Key, Kind};
 use trimtab_core::pod::Resource;
 use trimtab_runtime::Query;
-use trimtab_runtime::cache::Pool;
+use trimtab_runtime::cache::InternSet;
 use trimtab_runtime::explain::{self, ExplainFlags, Kept, Object};
 
 type Decision = explain::Decision<Map<String, Value>>;
@@ -53,7 +53,7 @@ struct Input {
     pools: Kept<NodePool>,
     nodes: Kept<Node>,
     pods: Kept<Pod>,
-    needs: Pool<Arc<Needs>>,
+    needs: InternSet<Arc<Needs>>,
     budgets: Kept<Budget>,
     claims: Kept<Claim>,
     volumes: Kept<Volume>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use trimtab_core::disruption::Budget;
 use trimtab_core::nodepool::{Claim, Machine, Needs, Node, NodePool, Objects, Pod, Samples, Volume, keys};
 use trimtab_core::object::{Key, Kind, Meta};
-use trimtab_runtime::cache::{Change, Pool, Pools};
+use trimtab_runtime::cache::{Change, InternSet, Interner};
 use trimtab_runtime::{ApiError, App, Cache, Query, Queue};
 
 #[derive(Clone)]
@@ -50,7 +50,7 @@ impl Caches {
             woken.extend(theirs.map(|pool| pool.metadata.key()));
         });
 
-        let (mut shared, mut needs) = (Pools::default(), Pool::default());
+        let (mut shared, mut needs) = (Interner::default(), InternSet::default());
         let slim = move |mut pod: Pod| {
             share_pod(&mut pod, &mut shared, &mut needs);
             Some(pod)
@@ -81,7 +81,7 @@ impl Caches {
     }
 }
 
-pub fn share_pod(pod: &mut Pod, shared: &mut Pools, needs: &mut Pool<Arc<Needs>>) {
+pub fn share_pod(pod: &mut Pod, shared: &mut Interner, needs: &mut InternSet<Arc<Needs>>) {
     shared.share_meta(&mut pod.metadata);
     pod.node.iter_mut().for_each(|node| shared.texts.share(node));
     needs.share(&mut pod.needs);
@@ -89,7 +89,7 @@ pub fn share_pod(pod: &mut Pod, shared: &mut Pools, needs: &mut Pool<Arc<Needs>>
 
 /// Keeps our own annotations, and no labels.
 fn slim_by<T>(metadata: fn(&mut T) -> &mut Meta) -> impl FnMut(T) -> Option<T> {
-    let mut shared = Pools::default();
+    let mut shared = Interner::default();
     move |mut object| {
         let metadata = metadata(&mut object);
         metadata.labels.retain(|_| false);

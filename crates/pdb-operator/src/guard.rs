@@ -13,7 +13,7 @@ use trimtab_core::object::{Key, Kind, Meta, Text};
 use trimtab_core::pdb::guard::{Limit, Verdict};
 use trimtab_core::pdb::{Pdb, WorkloadKind, keys};
 use trimtab_core::pod::Pod;
-use trimtab_runtime::cache::{Change, Pool};
+use trimtab_runtime::cache::{Change, InternSet};
 use trimtab_runtime::metrics::Counter;
 use trimtab_runtime::webhook::{self, Managed, Request, Response, Webhook};
 use trimtab_runtime::{Api, App, Cache, Patch, Query};
@@ -37,7 +37,7 @@ pub async fn start(app: &mut App, cli: &Cli, cluster: &Arc<Cluster>, decisions: 
     let started = Webhook::start(app, cli.eviction_guard_bind_address, certificates, handler);
     let Some(webhook) = started.await? else { return Ok(()) };
 
-    let mut texts = Pool::default();
+    let mut texts = InternSet::default();
     let slim = move |pod| Member::of(&pod, &mut texts);
     app.watch(&members, slim, move |change: &Change<Member>| {
         if change.old.as_ref().zip(change.new.as_ref()).is_some_and(|(old, new)| new.evicted && !old.evicted) {
@@ -120,7 +120,7 @@ struct Member {
 }
 
 impl Member {
-    fn of(pod: &StoredPod, texts: &mut Pool<Text>) -> Option<Self> {
+    fn of(pod: &StoredPod, texts: &mut InternSet<Text>) -> Option<Self> {
         let mut label = |key| {
             let mut value = Text::from(pod.metadata.labels.get(key)?);
             texts.share(&mut value);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use trimtab_core::object::{Kind, Text, TextMap};
 use trimtab_core::pdb::{self, Decision, Pdb, Policy, Settings, Snapshot, Workload, WorkloadKind, keys};
-use trimtab_runtime::cache::{Change, Pool, Pools, State};
+use trimtab_runtime::cache::{Change, InternSet, Interner, State};
 use trimtab_runtime::{Api, App, Cache, Query, Queue, Versioned};
 
 pub const KINDS: [WorkloadKind; 3] =
@@ -55,15 +55,15 @@ impl Cluster {
         });
 
         for (_, cache) in &cluster.workloads {
-            let mut pools = Pools::default();
+            let mut interner = Interner::default();
             let slim = move |mut workload: Workload| {
                 workload.slim();
-                pools.share_meta(&mut workload.metadata);
+                interner.share_meta(&mut workload.metadata);
                 Some(workload)
             };
             app.watch(cache, slim, wake_namespace(queue));
         }
-        let mut texts = Pool::default();
+        let mut texts = InternSet::default();
         let slim = move |mut pdb: Pdb| {
             for map in [&mut pdb.metadata.labels, &mut pdb.metadata.annotations] {
                 *map = managed_entries(map, &mut texts);
@@ -188,7 +188,7 @@ fn wake_namespace<T>(queue: &Queue<Task>) -> impl Fn(&Change<T>) + use<T> {
 }
 
 /// The entries that are ours. Their keys, and most of their values, are the same on every PDB.
-fn managed_entries(map: &TextMap, texts: &mut Pool<Text>) -> TextMap {
+fn managed_entries(map: &TextMap, texts: &mut InternSet<Text>) -> TextMap {
     let mut shared = |text: &str| {
         let mut text = Text::from(text);
         texts.share(&mut text);

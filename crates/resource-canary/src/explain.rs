@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use trimtab_core::canary::{self, Canary, Details, Feedback, Node, Snapshot, Vpa, Workload};
 use trimtab_core::object::{Kind, Meta};
 use trimtab_core::pod::Pod;
-use trimtab_runtime::cache::Pools;
+use trimtab_runtime::cache::Interner;
 use trimtab_runtime::explain::{self, ExplainFlags, Kept, Object};
 
 type Row = explain::Decision<Details>;
@@ -52,21 +52,21 @@ struct Input {
 
 impl Input {
     fn add(&mut self, object: &Object) -> anyhow::Result<()> {
-        let strip = |metadata: &mut Meta, pools: &mut Pools| {
+        let strip = |metadata: &mut Meta, interner: &mut Interner| {
             watch::strip(metadata);
-            pools.share_meta(metadata);
+            interner.share_meta(metadata);
         };
         if object.is(&Canary::KIND) {
             self.canaries.add(object)
         } else if object.is(&Kind::REPLICA_SET) {
-            self.replica_sets.add_slim(object, |set, pools| strip(&mut set.metadata, pools))
+            self.replica_sets.add_slim(object, |set, interner| strip(&mut set.metadata, interner))
         } else if object.is(&Kind::POD) {
-            self.pods.add_slim(object, |pod, pools| {
+            self.pods.add_slim(object, |pod, interner| {
                 watch::strip(&mut pod.metadata);
-                pools.share_pod(pod);
+                interner.share_pod(pod);
             })
         } else if object.is(&Kind::VERTICAL_POD_AUTOSCALER) {
-            self.vpas.add_slim(object, |vpa, pools| strip(&mut vpa.metadata, pools))
+            self.vpas.add_slim(object, |vpa, interner| strip(&mut vpa.metadata, interner))
         } else if object.is(&Kind::NODE) {
             self.nodes.add(object)
         } else if let Some(index) = WORKLOAD_KINDS.iter().position(|kind| object.is(&kind.kind())) {

@@ -8,7 +8,7 @@ use trimtab_core::canary::{Canary, Node, Vpa, Workload, WorkloadKind};
 use trimtab_core::object::{Key, Kind, Meta, Text, TextMap};
 use trimtab_core::pod::Pod;
 use trimtab_runtime::api::{DecodeError, Raw, decode_value};
-use trimtab_runtime::cache::{Change, PackedPod, Packer, Pools, State};
+use trimtab_runtime::cache::{Change, Interner, PackedPod, Packer, State};
 use trimtab_runtime::{App, Cache, Query, Queue};
 
 /// The cluster, as far as it bears on canaries.
@@ -60,10 +60,10 @@ impl Cluster {
         app.watch(&self.canaries, slim, self.waking(queue, Self::rivals_of));
         for (kind, cache) in &self.workloads {
             let (kind, on_rollout, wake) = (*kind, on_rollout.clone(), self.waking(queue, Self::users_of_workload));
-            let mut pools = Pools::default();
+            let mut interner = Interner::default();
             let slim = move |mut workload: Workload| {
                 workload.slim();
-                pools.share_meta(&mut workload.metadata);
+                interner.share_meta(&mut workload.metadata);
                 Some(workload)
             };
             app.watch(cache, slim, move |change| {
@@ -74,11 +74,11 @@ impl Cluster {
                 wake(change);
             });
         }
-        let mut pools = Pools::default();
+        let mut interner = Interner::default();
         let slim = move |mut set: ReplicaSet| {
             strip(&mut set.metadata);
             set.metadata.generation = 0;
-            pools.share_meta(&mut set.metadata);
+            interner.share_meta(&mut set.metadata);
             set.metadata.controller.is_some().then_some(set)
         };
         app.watch(

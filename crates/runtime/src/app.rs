@@ -183,7 +183,7 @@ impl App {
     /// Keeps `cache` up to date, and holds readiness and reconciling back whenever it is not synced.
     ///
     /// Each object is decoded as `W` and passed to `slim`, which drops what no rule reads, shares what repeats
-    /// (see [`cache::Pools`]), or leaves the object out. `Some` keeps it as it is.
+    /// (see [`cache::Interner`]), or leaves the object out. `Some` keeps it as it is.
     pub fn watch<W: DeserializeOwned + 'static, T: PartialEq + Send + Sync + 'static>(
         &mut self,
         cache: &Cache<T>,

@@ -9,7 +9,7 @@ use trimtab_core::leader_worker_set::Member;
 use trimtab_core::object::{Key, Kind, Labels, Meta, Owner, Text};
 use trimtab_core::pod::Pod;
 use trimtab_core::vpa::{self, AdmissionLease, LimitRange, Settings, Target, Vpa, WELL_KNOWN, Workload};
-use trimtab_runtime::cache::{Change, PackedPod, Packer, Pools};
+use trimtab_runtime::cache::{Change, Interner, PackedPod, Packer};
 use trimtab_runtime::{App, Cache, Query, Queue, lock};
 
 /// More owners above a pod than this can only be a cycle.
@@ -50,14 +50,24 @@ impl Caches {
         });
 
         let mut watches = Watches { app, caches: &caches, settings };
-        watches.add(&caches.vpas, |vpa| &mut vpa.metadata, |vpa, pools| slim(&mut vpa.metadata, pools), Self::on_vpa);
+        watches.add(
+            &caches.vpas,
+            |vpa| &mut vpa.metadata,
+            |vpa, interner| slim(&mut vpa.metadata, interner),
+            Self::on_vpa,
+        );
         let mut packer = Packer::default();
         watches.add_as(&caches.pods, |pod: &mut Pod| &mut pod.metadata, move |pod| packer.pack(pod), Self::on_pod);
-        watches.add(&caches.budgets, |it| &mut it.metadata, |it, pools| slim(&mut it.metadata, pools), Self::on_budget);
+        watches.add(
+            &caches.budgets,
+            |it| &mut it.metadata,
+            |it, interner| slim(&mut it.metadata, interner),
+            Self::on_budget,
+        );
         watches.add(
             &caches.limit_ranges,
             |range| &mut range.metadata,
-            |range, pools| slim(&mut range.metadata, pools),
+            |range, interner| slim(&mut range.metadata, interner),
             |caches, change| caches.wake_namespace(&change.key.namespace),
         );
         let workloads = caches.workloads.iter().map(|(kind, cache)| (&*kind.name, cache));
@@ -162,12 +172,12 @@ impl Watches<'_> {
         &mut self,
         cache: &Cache<T>,
         metadata: fn(&mut T) -> &mut Meta,
-        share: fn(&mut T, &mut Pools),
+        share: fn(&mut T, &mut Interner),
         on_change: impl Fn(&Caches, &Change<T>) + Send + Sync + 'static,
     ) {
-        let mut pools = Pools::default();
+        let mut interner = Interner::default();
         let slim = move |mut object| {
-            share(&mut object, &mut pools);
+            share(&mut object, &mut interner);
             object
         };
         self.add_as(cache, metadata, slim, on_change);
@@ -192,12 +202,12 @@ impl Watches<'_> {
 }
 
 /// Rules read the labels of pods only.
-fn slim(metadata: &mut Meta, pools: &mut Pools) {
+fn slim(metadata: &mut Meta, interner: &mut Interner) {
     metadata.labels = Labels::default();
-    pools.share_meta(metadata);
+    interner.share_meta(metadata);
 }
 
-fn slim_workload(workload: &mut Workload, pools: &mut Pools) {
-    slim(&mut workload.metadata, pools);
-    workload.selector.iter_mut().for_each(|selector| pools.maps.share(&mut selector.match_labels));
+fn slim_workload(workload: &mut Workload, interner: &mut Interner) {
+    slim(&mut workload.metadata, interner);
+    workload.selector.iter_mut().for_each(|selector| interner.maps.share(&mut selector.match_labels));
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use trimtab_core::nodepool::{Cluster, Inventory, Node, NodePool, Objects, Volume};
 use trimtab_core::object::{Kind, Meta};
-use trimtab_runtime::cache::Pools;
+use trimtab_runtime::cache::Interner;
 use trimtab_runtime::{ApiError, Event, Query};
 
 impl Pass<'_> {
@@ -48,7 +48,7 @@ impl Context {
         kind: Kind,
         metadata: fn(&mut T) -> &mut Meta,
     ) -> Result<Vec<Arc<T>>, ApiError> {
-        let (mut objects, mut shared) = (Vec::new(), Pools::default());
+        let (mut objects, mut shared) = (Vec::new(), Interner::default());
         let mut slim = |mut object| {
             let metadata = metadata(&mut object);
             metadata.annotations.retain(|key| key.starts_with("trimtab.dev/"));

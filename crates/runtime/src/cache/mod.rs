@@ -4,14 +4,14 @@
 //! when one of those differs. Readers never see half a list.
 
 mod feed;
+mod interner;
 mod packed;
-mod pool;
 mod rows;
 mod unreadable;
 mod watch;
 
+pub use interner::{Handle, InternSet, Interner};
 pub use packed::{PackedPod, Packer};
-pub use pool::{Handle, Pool, Pools};
 pub use unreadable::Unreadable;
 pub(crate) use watch::watch;
 

@@ -1,6 +1,6 @@
 //! A pod in a fifth of its size. Replicas differ only in name, uid, node and a few times, so they share all the rest.
 
-use super::{Cache, Pool, Pools};
+use super::{Cache, InternSet, Interner};
 use crate::Versioned;
 use jiff::Timestamp;
 use std::num::{NonZeroU32, NonZeroU128};
@@ -20,8 +20,8 @@ pub struct PackedPod {
 
 #[derive(Default)]
 pub struct Packer {
-    parts: Pools,
-    commons: Pool<Arc<Pod>>,
+    parts: Interner,
+    commons: InternSet<Arc<Pod>>,
 }
 
 impl Packer {

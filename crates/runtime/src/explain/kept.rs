@@ -1,7 +1,7 @@
 //! What `explain` keeps of its input.
 
 use super::Object;
-use crate::cache::Pools;
+use crate::cache::Interner;
 use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,12 +10,12 @@ use trimtab_core::object::Text;
 /// The objects of one kind. Of two with one key the later stays, as after `kubectl apply`.
 pub struct Kept<T> {
     namespaces: BTreeMap<Text, BTreeMap<Text, Arc<T>>>,
-    pools: Pools,
+    interner: Interner,
 }
 
 impl<T> Default for Kept<T> {
     fn default() -> Self {
-        Self { namespaces: BTreeMap::new(), pools: Pools::default() }
+        Self { namespaces: BTreeMap::new(), interner: Interner::default() }
     }
 }
 
@@ -26,9 +26,9 @@ impl<T: DeserializeOwned> Kept<T> {
     }
 
     /// `slim` drops what no rule reads, and shares the rest.
-    pub fn add_slim(&mut self, object: &Object, slim: impl FnOnce(&mut T, &mut Pools)) -> anyhow::Result<()> {
+    pub fn add_slim(&mut self, object: &Object, slim: impl FnOnce(&mut T, &mut Interner)) -> anyhow::Result<()> {
         let mut decoded = object.decode()?;
-        slim(&mut decoded, &mut self.pools);
+        slim(&mut decoded, &mut self.interner);
         self.namespaces.entry(object.namespace().into()).or_default().insert(object.name().into(), Arc::new(decoded));
         Ok(())
     }

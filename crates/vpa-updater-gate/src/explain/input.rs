@@ -10,7 +10,7 @@ use trimtab_core::disruption::Budget;
 use trimtab_core::object::{Key, Kind, Meta, Owner, Text, TextMap, group_of};
 use trimtab_core::pod::Pod;
 use trimtab_core::vpa::{self, Admission, LimitRange, Snapshot, Target, Vpa, WELL_KNOWN, Workload, Workloads};
-use trimtab_runtime::cache::Pools;
+use trimtab_runtime::cache::Interner;
 use trimtab_runtime::explain::{Deferred, ExplainFlags, Kept, Object, read_cluster};
 use trimtab_runtime::{Api, Query};
 
@@ -21,7 +21,7 @@ pub struct Input {
     limit_ranges: Kept<LimitRange>,
     budgets: Kept<Budget>,
     owners: BTreeMap<Text, Owners>,
-    pools: Pools,
+    interner: Interner,
     lease_key: Option<Key>,
     admission: Admission,
     /// The `subresources.scale` of each version of a custom kind, by its group and name.
@@ -69,25 +69,25 @@ impl Input {
     }
 
     fn add(&mut self, object: &Object) -> anyhow::Result<()> {
-        let slim = |metadata: &mut Meta, pools: &mut Pools| {
+        let slim = |metadata: &mut Meta, interner: &mut Interner| {
             metadata.labels = TextMap::default();
             metadata.annotations.retain(vpa::keys::is_read);
-            pools.share_meta(metadata);
+            interner.share_meta(metadata);
         };
         if object.is(&Kind::POD) {
-            self.pods.add_slim(object, |pod, pools| {
+            self.pods.add_slim(object, |pod, interner| {
                 pod.metadata.annotations.retain(vpa::keys::is_read);
-                pools.share_pod(pod);
+                interner.share_pod(pod);
             })?;
         } else if object.is(&Kind::VERTICAL_POD_AUTOSCALER) {
-            self.vpas.add_slim(object, |vpa, pools| slim(&mut vpa.metadata, pools))?;
+            self.vpas.add_slim(object, |vpa, interner| slim(&mut vpa.metadata, interner))?;
         } else if object.is(&Kind::LIMIT_RANGE) {
             self.limit_ranges.add(object)?;
         } else if object.is(&Kind::POD_DISRUPTION_BUDGET) {
-            self.budgets.add_slim(object, |budget, pools| slim(&mut budget.metadata, pools))?;
+            self.budgets.add_slim(object, |budget, interner| slim(&mut budget.metadata, interner))?;
         } else if WELL_KNOWN.iter().any(|kind| object.is(kind)) {
             let mut workload: Workload = object.decode()?;
-            slim(&mut workload.metadata, &mut self.pools);
+            slim(&mut workload.metadata, &mut self.interner);
             let owners = self.owners.entry(workload.metadata.namespace.clone()).or_default();
             owners.custom.extend(workload.metadata.controller.clone().filter(|owner| is_custom(&owner.kind)));
             owners.workloads.insert(object.kind(), Arc::new(workload));

@@ -1,4 +1,4 @@
-//! Storing equal values once. Replicas of one workload differ in little but their names.
+//! Stores equal values once, because the replicas of a workload differ in little but their names.
 
 use std::collections::HashSet;
 use std::hash::Hash;
@@ -26,19 +26,19 @@ impl Handle for TextMap {
 }
 
 /// Holds each distinct value once, and drops the unused ones whenever it has doubled in size.
-pub struct Pool<H> {
+pub struct InternSet<H> {
     values: HashSet<H>,
     sweep_at: usize,
 }
 
-impl<H> Default for Pool<H> {
+impl<H> Default for InternSet<H> {
     fn default() -> Self {
         Self { values: HashSet::new(), sweep_at: FIRST_SWEEP }
     }
 }
 
-impl<H: Handle> Pool<H> {
-    /// Points `handle` at the pool's copy of its value.
+impl<H: Handle> InternSet<H> {
+    /// Points `handle` at the set's copy of its value.
     pub fn share(&mut self, handle: &mut H) {
         if let Some(shared) = self.values.get(handle) {
             handle.clone_from(shared);
@@ -52,17 +52,17 @@ impl<H: Handle> Pool<H> {
     }
 }
 
-/// Pools for the parts of core's common types.
+/// Interns the parts that objects often have in common.
 #[derive(Default)]
-pub struct Pools {
-    pub texts: Pool<Text>,
-    pub maps: Pool<TextMap>,
-    pub owners: Pool<Arc<Owner>>,
-    pub containers: Pool<Arc<[Container]>>,
-    pub statuses: Pool<Arc<[ContainerStatus]>>,
+pub struct Interner {
+    pub texts: InternSet<Text>,
+    pub maps: InternSet<TextMap>,
+    pub owners: InternSet<Arc<Owner>>,
+    pub containers: InternSet<Arc<[Container]>>,
+    pub statuses: InternSet<Arc<[ContainerStatus]>>,
 }
 
-impl Pools {
+impl Interner {
     /// Shares what objects of a kind tend to have in common. Drop the annotations that no rule reads first.
     pub fn share_meta(&mut self, meta: &mut Meta) {
         self.texts.share(&mut meta.namespace);
@@ -91,14 +91,14 @@ mod tests {
 
     #[test]
     fn equal_values_are_stored_once_and_unused_ones_go() {
-        let mut pool = Pool::default();
+        let mut set = InternSet::default();
         let [mut first, mut second] = ["web", "web"].map(Text::from);
-        pool.share(&mut first);
+        set.share(&mut first);
         for number in 0..1000 {
-            pool.share(&mut number.to_string().into());
+            set.share(&mut number.to_string().into());
         }
-        pool.share(&mut second);
+        set.share(&mut second);
         assert!(Arc::ptr_eq(&first, &second));
-        assert!(pool.values.len() <= FIRST_SWEEP);
+        assert!(set.values.len() <= FIRST_SWEEP);
     }
 }
