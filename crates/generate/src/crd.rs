@@ -3,7 +3,7 @@
 use crate::markdown::{code, table};
 use serde_json::{Value, json};
 
-/// The name of its file, and the contents.
+/// Returns the file name and the contents of the manifest.
 pub fn manifest(crd: &Value) -> (String, String) {
     let mut crd = crd.clone();
     // Deleting a CRD deletes all its objects, so no GitOps tool may do it on its own.
@@ -32,7 +32,7 @@ pub fn reference(crd: &Value) -> String {
     )
 }
 
-/// The fields of an object, each followed by its own.
+/// One table row for each field of an object, followed by the rows of its nested fields.
 fn rows(prefix: &str, object: &Value) -> Vec<[String; 4]> {
     let mut all = Vec::new();
     for (name, field) in object["properties"].as_object().into_iter().flatten() {
@@ -42,7 +42,7 @@ fn rows(prefix: &str, object: &Value) -> Vec<[String; 4]> {
             // An object's default is that of its fields.
             Value::Null | Value::Object(_) => String::new(),
             Value::String(text) if !text.is_empty() => code(text),
-            // With room to wrap.
+            // The spaces let a long default wrap.
             other => code(other.to_string().replace(',', ", ")),
         };
         let path = format!("{prefix}{name}");

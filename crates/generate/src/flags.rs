@@ -20,7 +20,7 @@ pub fn reference(command: &Command) -> String {
     sections.join("\n")
 }
 
-/// With those of one heading together, as a flag that `mut_arg` has changed comes last.
+/// The visible flags, grouped by heading. clap moves a flag to the end when `mut_arg` changes it.
 fn visible(command: &Command) -> Vec<&Arg> {
     let all: Vec<_> = command.get_arguments().filter(|arg| !arg.is_hide_set()).collect();
     let mut sorted = all.clone();

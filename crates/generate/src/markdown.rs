@@ -1,4 +1,4 @@
-//! Tables.
+//! Writes Markdown tables.
 
 use std::fmt::Display;
 

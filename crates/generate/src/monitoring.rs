@@ -24,7 +24,7 @@ pub struct Alert {
 }
 
 impl Alert {
-    /// Prometheus takes a misspelt metric or label for one that has no series, and stays quiet.
+    /// Panics on an undeclared metric or label. Prometheus would accept it, and the alert would never fire.
     pub fn assert_names_only(&self, metrics: &[Description]) {
         let unknown = unknown_words(&self.expr, metrics);
         assert!(unknown.is_empty(), "{} names {unknown:?}, which the controller does not export", self.name);
@@ -55,7 +55,7 @@ pub fn reference(alerts: &[Alert]) -> String {
     )
 }
 
-/// The names and the contents of its files.
+/// Returns the name and the contents of each file of the component.
 pub fn component(controller: &str, alerts: &[Alert]) -> [(&'static str, String); 3] {
     let (job, labels) = (format!("trimtab-{controller}"), json!({"app.kubernetes.io/name": controller}));
     let object = |kind, spec| {
@@ -81,7 +81,7 @@ pub fn component(controller: &str, alerts: &[Alert]) -> [(&'static str, String);
 
 /// The words of a query that are neither one of `metrics` nor a label of one that it names.
 fn unknown_words<'a>(query: &'a str, metrics: &[Description]) -> Vec<&'a str> {
-    // Strings, ranges and calls match too, so that the words in them are passed over.
+    // Strings, ranges and function calls match too, so that the words in them are skipped.
     let token =
         Regex::new(r#""[^"]*"|\[[^\]]*\]|\w+(?: by| without)? ?\(|\b([A-Za-z_]\w*)"#).expect("the pattern is valid");
     let mut words: Vec<_> = token.captures_iter(query).filter_map(|it| Some(it.get(1)?.as_str())).collect();

@@ -1,4 +1,4 @@
-//! Objects whose meaning depends on input that is still to come.
+//! Holds objects that cannot be processed until later input has been read.
 
 use anyhow::Context;
 use serde::Serialize;

@@ -14,11 +14,11 @@ use std::cell::OnceCell;
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::sync::mpsc::{SyncSender, sync_channel};
 
-/// What the parsers need for [`MAX_DEPTH`] in a debug build, with room to spare.
+/// The stack that the parsers need for [`MAX_DEPTH`] in a debug build, with room to spare.
 const STACK_BYTES: usize = 64 << 20;
 
 thread_local! {
-    /// Where the parser's thread sends objects. Multi-document readers take a type and no seed, so it cannot be passed.
+    /// The channel for parsed objects. It is a thread-local because serde's multi-document readers accept no state.
     static OBJECTS: OnceCell<SyncSender<Value>> = const { OnceCell::new() };
 }
 
@@ -35,7 +35,7 @@ pub fn read(input: impl Read + Send, visit: impl FnMut(Value) -> anyhow::Result<
     })
 }
 
-/// What a parser says of text that it cannot read.
+/// A syntax error from either parser.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 struct SyntaxError {
@@ -75,7 +75,7 @@ fn parse_json(text: &mut dyn Read) -> anyhow::Result<()> {
 }
 
 fn parse_yaml(mut text: &mut dyn Read) -> anyhow::Result<()> {
-    // A dump of a cluster is far past the default sizes. What anchors hold and aliases repeat stays bounded.
+    // A cluster dump exceeds the default budget. The limits on anchors and aliases stay.
     let budget = serde_saphyr::budget! {
         max_reader_input_bytes: None,
         max_depth: MAX_DEPTH,
@@ -86,7 +86,7 @@ fn parse_yaml(mut text: &mut dyn Read) -> anyhow::Result<()> {
         max_aliases: usize::MAX,
         enforce_alias_anchor_ratio: false,
     };
-    // As kubectl reads them. A commit hash such as 1234e567 overflows a float, and must not fail a whole dump.
+    // These options match kubectl. A commit hash such as 1234e567 overflows a float, and must not fail a whole dump.
     let options = serde_saphyr::options! {
         budget: budget,
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough,
@@ -120,7 +120,7 @@ fn is_too_deep(error: &dyn std::error::Error) -> bool {
     error.to_string().starts_with("recursion limit")
 }
 
-/// Deserializing one sends the objects in it.
+/// Deserializing a `Document` sends its objects to [`OBJECTS`].
 struct Document;
 
 impl<'de> Deserialize<'de> for Document {

@@ -40,7 +40,7 @@ pub fn read(paths: &[PathBuf], visit: &mut dyn FnMut(Manifest) -> anyhow::Result
 enum Source {
     StandardInput,
     Named(PathBuf),
-    /// In a folder, which may also hold YAML that is no manifest, such as a chart's values.
+    /// A file in a folder. It may be YAML that is not a manifest, such as Helm values.
     Found(PathBuf),
 }
 
@@ -88,7 +88,7 @@ fn find(folder: &Path, sources: &mut Vec<Source>) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// One of the three may be missing by mistake, which is then reported.
+/// Two of the three fields are enough, so that a manifest which lacks one is reported and not skipped.
 fn resembles_a_manifest(value: &Value) -> bool {
     ["apiVersion", "kind", "metadata"].iter().filter(|field| value.get(field).is_some()).count() >= 2
 }

@@ -1,4 +1,4 @@
-//! How much input is read, and the meter that a parser's thread keeps of it.
+//! Limits the size of the input, and counts what each parser thread has read.
 //!
 //! Memory follows the largest object and not the input, so an object has limits of its own. They are far above what
 //! an API server stores.
@@ -10,10 +10,10 @@ pub const MAX_INPUT_BYTES: u64 = 2 << 30;
 pub const MAX_DEPTH: usize = 128;
 const MAX_OBJECT_BYTES: usize = 16 << 20;
 const MAX_OBJECT_VALUES: usize = 250_000;
-/// Aliases may multiply a stream by this, or add [`FREE_EXPANSION`] to it.
+/// YAML aliases may expand a stream by this factor, or by [`FREE_EXPANSION`] bytes if that is more.
 const MAX_EXPANSION: u64 = 10;
 const FREE_EXPANSION: u64 = 8 << 20;
-/// What a value counts for beside its text. The densest input without aliases stays below [`MAX_EXPANSION`].
+/// The size counted for each value, on top of its text. No input without aliases reaches [`MAX_EXPANSION`].
 const VALUE_BYTES: u64 = 8;
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]

@@ -1,4 +1,4 @@
-//! Takes a document apart into its objects, without ever holding a whole list.
+//! Splits a document into its objects, without holding a whole list in memory.
 
 use crate::deferred::Deferred;
 use crate::limits;
@@ -8,7 +8,8 @@ use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use std::fmt;
 
-/// Passes on the objects in a value. A scalar is passed on as well, for whoever knows whether that is a mistake.
+/// Calls the function with each object in a value. It passes scalars on too, and the caller decides whether they are an
+/// error.
 pub struct Split<'a>(pub &'a mut dyn FnMut(Value) -> anyhow::Result<()>);
 
 impl Split<'_> {
@@ -66,7 +67,7 @@ impl<'de> Visitor<'de> for Split<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
-        // With sorted keys, the `kind` that gives a typed list's items theirs comes after them.
+        // With sorted keys, `items` comes before the list's `kind`, so items without a type must wait for it.
         let (mut fields, mut untyped) = (Map::new(), Deferred::default());
         let (mut has_items, mut has_kind) = (false, false);
         while let Some(name) = next_key(&mut entries)? {
@@ -79,7 +80,7 @@ impl<'de> Visitor<'de> for Split<'_> {
                 continue;
             }
             let Bounded(value) = entries.next_value()?;
-            // The last would win, and an object be lost. Lists that were appended to one file lose nothing.
+            // A second `kind` means a missing `---`, which would lose an object. Concatenated Lists lose nothing.
             if name == "kind"
                 && std::mem::replace(&mut has_kind, true)
                 && [kind(&fields), value.as_str()].map(|kind| kind.and_then(item_kind)) != [Some(""); 2]
@@ -103,7 +104,7 @@ fn is_list(fields: &Map<String, Value>, has_items: bool) -> bool {
     item_kind(kind).is_some_and(|item_kind| item_kind.is_empty() || has_items && (kind.ends_with("List") || !is_named))
 }
 
-/// What precedes `List`, in any case, at the end of a kind.
+/// Returns `Pod` for `PodList`. The suffix may be in any case.
 fn item_kind(kind: &str) -> Option<&str> {
     let (item_kind, suffix) = kind.split_at_checked(kind.len().checked_sub("List".len())?)?;
     suffix.eq_ignore_ascii_case("List").then_some(item_kind)

@@ -1,4 +1,4 @@
-//! From bytes to UTF-8 text, and where its JSON ends.
+//! Decodes the input to UTF-8, and tells JSON from YAML.
 
 use crate::limits;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -10,7 +10,7 @@ const SAMPLE_BYTES: u64 = 64 << 10;
 /// The byte order mark, in UTF-8.
 const MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// UTF-8 or UTF-16 as UTF-8, without a byte order mark, and whether it starts with JSON.
+/// Converts UTF-8 or UTF-16 to UTF-8 without a byte order mark. It also returns whether the text starts with JSON.
 pub fn decode(mut input: impl Read) -> io::Result<(impl Read, bool)> {
     let mut start = Vec::new();
     input.by_ref().take(2).read_to_end(&mut start)?;
@@ -35,12 +35,12 @@ fn is_json(sample: &[u8]) -> bool {
         && values.find_map(Result::err).is_none_or(|error| error.is_eof())
 }
 
-/// Meters text, and drops the marks that are left inside it when files are joined.
+/// Counts text against the limits, and drops the byte order marks that concatenated files leave inside it.
 struct Cleaned<R>(R);
 
 impl<R: Read> Read for Cleaned<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        // Room is kept for the rest of a mark that a read cuts in two.
+        // The buffer keeps room to complete a byte order mark that this read splits.
         let room = buffer.len().saturating_sub(MARK.len()).max(buffer.len().min(1));
         let mut length = self.0.read(&mut buffer[..room])?;
         while length < buffer.len() && (1..MARK.len()).any(|part| buffer[..length].ends_with(&MARK[..part])) {
@@ -73,7 +73,7 @@ impl<R: BufRead> JsonPart<R> {
         Self { text, lines: 0, at_line_start: false }
     }
 
-    /// What follows, after as many empty lines as keep its line numbers. `None` if nothing does.
+    /// Returns the remaining text, if any, padded with empty lines so that line numbers stay correct.
     pub fn rest(mut self) -> io::Result<Option<impl Read>> {
         let is_over = self.text.fill_buf()?.is_empty();
         Ok((!is_over).then(|| io::repeat(b'\n').take(self.lines).chain(self.text)))

@@ -23,8 +23,8 @@ pub fn next_key<'de, A: MapAccess<'de>>(entries: &mut A) -> Result<Option<String
     Ok(key)
 }
 
-/// Of entries with one key the last stays, as in kubectl: charts often repeat a label. The maps under YAML's merge key
-/// fill in what is missing. That is done here because the parser would expand them before they can be metered.
+/// Inserts an entry. The last duplicate key wins, as in kubectl, because charts often repeat a label. YAML's merge key
+/// fills in missing entries. We merge here because the parser would expand the maps before we could count them.
 pub fn insert(fields: &mut Map<String, Value>, key: String, value: Value) {
     match value {
         Value::Object(merged) if key == MERGE_KEY => {

@@ -10,7 +10,7 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// The wait after `failures` failures in a row, less up to a quarter so that retries spread out.
+    /// The wait after `failures` failures in a row. Jitter shortens it by up to a quarter.
     pub fn after(self, failures: u32) -> Duration {
         let doubled = self.first.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)));
         doubled.min(self.longest).mul_f64(1.0 - fastrand::f64() / 4.0)

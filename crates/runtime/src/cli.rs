@@ -1,4 +1,4 @@
-//! The flags that every controller takes, and a command line that reads as a Go program's does.
+//! The flags that every controller takes, and a parser that follows the conventions of Go's `flag` package.
 //!
 //! A controller changes a common flag's default, or gives it another name, with clap's `mut_arg`.
 

@@ -1,4 +1,4 @@
-//! Kubernetes Events, each also a log line.
+//! Publishes Kubernetes Events, and logs each one.
 //!
 //! Publishing never waits and never fails: one background task sends them, and drops them when it falls far behind.
 
@@ -16,7 +16,7 @@ use trimtab_core::object::{Key, Kind, Meta, Text};
 
 const BACKLOG: usize = 8192;
 const MESSAGE_BYTES: usize = 1024;
-/// An Event's name is its object's, cut to this, and a suffix.
+/// An Event's name is its object's name, truncated to this length, plus a random suffix.
 const NAME_BYTES: usize = 200;
 
 /// Something that happened to one object.
@@ -29,18 +29,18 @@ pub struct Event {
     warning: bool,
     reason: String,
     message: String,
-    quiet: Option<Quiet>,
+    throttle: Option<Throttle>,
 }
 
-/// How long an event is not repeated, and whether another message makes it a new event.
+/// How long repeats of an event are suppressed, and whether a different message counts as a different event.
 #[derive(Clone, Copy, Debug)]
-struct Quiet {
+struct Throttle {
     time: Duration,
     per_message: bool,
 }
 
 impl Event {
-    /// Something was changed, or a state was entered.
+    /// A `Normal` Event: the controller changed something, or the object entered a new state.
     pub fn normal(kind: &Kind, object: &Meta, reason: impl Into<String>, message: impl Into<String>) -> Self {
         let mut message = message.into();
         message.truncate(message.floor_char_boundary(MESSAGE_BYTES));
@@ -51,27 +51,27 @@ impl Event {
             warning: false,
             reason: reason.into(),
             message,
-            quiet: None,
+            throttle: None,
         }
     }
 
-    /// A person should look.
+    /// A `Warning` Event: something needs attention from a person.
     pub fn warning(kind: &Kind, object: &Meta, reason: impl Into<String>, message: impl Into<String>) -> Self {
         Self { warning: true, ..Self::normal(kind, object, reason, message) }
     }
 
     /// Sends this message for this object at most once in `time`; a repeat raises the count of the same Event.
     pub fn once_per(self, time: Duration) -> Self {
-        Self { quiet: Some(Quiet { time, per_message: true }), ..self }
+        Self { throttle: Some(Throttle { time, per_message: true }), ..self }
     }
 
-    /// As [`Self::once_per`], for this reason whatever the message. A repeat brings the message up to date.
+    /// Like [`Self::once_per`], but for any message with this reason. A repeat updates the message of the Event.
     pub fn reason_once_per(self, time: Duration) -> Self {
-        Self { quiet: Some(Quiet { time, per_message: false }), ..self }
+        Self { throttle: Some(Throttle { time, per_message: false }), ..self }
     }
 }
 
-/// Where events are published. Clones share it.
+/// A handle that publishes events. Clones share one background task.
 #[derive(Clone)]
 pub struct Events {
     outbox: mpsc::Sender<Job>,
@@ -121,7 +121,7 @@ impl Events {
         }
     }
 
-    /// Resolves once everything published so far has been tried.
+    /// Resolves once the background task has tried to send every event published so far.
     pub async fn flush(&self) {
         let (done, flushed) = oneshot::channel();
         if self.outbox.send(Job::Flush(done)).await.is_ok() {
@@ -130,14 +130,14 @@ impl Events {
     }
 }
 
-/// Which Event object an event goes into, and its count there.
+/// The Event object that records an event, and its `count`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Occurrence {
     id: u64,
     count: u32,
 }
 
-/// The events that are in their quiet time, or were lately.
+/// The events that were sent recently, which is how repeats are recognised.
 #[derive(Default)]
 struct History {
     hasher: RandomState,
@@ -148,34 +148,34 @@ struct History {
 struct Sent {
     occurrence: Occurrence,
     at: Instant,
-    quiet: Duration,
+    throttle: Duration,
 }
 
 impl History {
     fn admit(&mut self, event: &Event, now: Instant) -> Option<Occurrence> {
         let mut occurrence = Occurrence { id: fastrand::u64(..), count: 1 };
-        let Some(quiet) = event.quiet else { return Some(occurrence) };
+        let Some(throttle) = event.throttle else { return Some(occurrence) };
         let identity = self.identity(event);
         if let Some(sent) = self.sent.get(&identity) {
-            if now - sent.at < quiet.time {
+            if now - sent.at < throttle.time {
                 return None;
             }
             occurrence = Occurrence { count: sent.occurrence.count + 1, ..sent.occurrence };
         } else if self.sent.len() >= self.sweep_at {
-            self.sent.retain(|_, sent| now - sent.at < sent.quiet.saturating_mul(2));
+            self.sent.retain(|_, sent| now - sent.at < sent.throttle.saturating_mul(2));
             self.sweep_at = 2 * self.sent.len();
         }
-        self.sent.insert(identity, Sent { occurrence, at: now, quiet: quiet.time });
+        self.sent.insert(identity, Sent { occurrence, at: now, throttle: throttle.time });
         Some(occurrence)
     }
 
-    /// Lets an event that did not arrive be published again at once.
+    /// Forgets an event that failed to send, so that its next repeat is not suppressed.
     fn forget(&mut self, event: &Event) {
         self.sent.remove(&self.identity(event));
     }
 
     fn identity(&self, event: &Event) -> u64 {
-        let message = event.quiet.is_some_and(|quiet| quiet.per_message).then_some(&event.message);
+        let message = event.throttle.is_some_and(|throttle| throttle.per_message).then_some(&event.message);
         self.hasher.hash_one((&event.kind, &event.key, &event.uid, &event.reason, message))
     }
 }
@@ -229,7 +229,7 @@ mod tests {
     }
 
     #[test]
-    fn a_reason_can_be_quiet_whatever_its_message() {
+    fn a_reason_can_be_throttled_whatever_its_message() {
         let (mut history, start) = (History::default(), Instant::now());
         assert!(history.admit(&event("a").reason_once_per(HOUR), start).is_some());
         assert!(history.admit(&event("b").reason_once_per(HOUR), start).is_none());

@@ -1,4 +1,4 @@
-//! Liveness and readiness. Checks run beside the decisions, on another thread, and must not wait for one.
+//! The liveness and readiness probes. Their checks run on a second thread, and must never wait for a reconcile.
 
 use crate::lock;
 use axum::Router;

@@ -1,4 +1,4 @@
-//! Logs, to standard error: standard output belongs to `explain`.
+//! Writes logs to standard error, because `explain` prints to standard output.
 
 use crate::cli::{CommonFlags, LogFormat};
 use serde_json::{Map, Value};
@@ -12,7 +12,8 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
-/// Libraries whose failures reach us as errors, which we log once and with their context.
+/// These libraries are silenced, because we log their errors ourselves. kube would also log the body of a response that
+/// it cannot decode, which may hold a Secret.
 const LIBRARIES: [&str; 8] = ["kube", "hyper", "tower", "rustls", "h2", "reqwest", "reqsign", "rmcp"];
 
 pub fn start(flags: &CommonFlags) {
@@ -26,7 +27,7 @@ pub fn start(flags: &CommonFlags) {
     tracing_subscriber::registry().with(layer).with(filter).init();
 }
 
-/// One flat object per line. The level stands under `level` and under `severity`, as log collectors differ.
+/// Writes one flat JSON object per line. Log collectors look for either `level` or `severity`, so it sets both.
 struct JsonLine;
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for JsonLine {

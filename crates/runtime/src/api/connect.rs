@@ -1,4 +1,4 @@
-//! Finding the cluster, and building the client.
+//! Finds the cluster and builds the client.
 
 use super::exec::Plugin;
 use super::{Api, middleware, transport};
@@ -11,7 +11,8 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use std::sync::Arc;
 use trimtab_core::object::Text;
 
-/// The named kubeconfig; else the pod's service account, unless `KUBECONFIG` or a context is given; else the usual file.
+/// Loads `--kubeconfig` if it is given. Otherwise it uses the pod's service account, or the default kubeconfig when
+/// this is not a pod or when `KUBECONFIG` or `--context` is set.
 pub async fn config(flags: &CommonFlags) -> anyhow::Result<Config> {
     let file = match flags.kubeconfig.as_ref().filter(|path| !path.as_os_str().is_empty()) {
         Some(path) => {
@@ -44,7 +45,7 @@ impl Connector {
 
     /// A client with connections of its own, which the current Tokio runtime drives.
     pub fn api(&self) -> anyhow::Result<Api> {
-        // With a plugin, this still brings a mistake in the kubeconfig to light at the start.
+        // This is built even with a plugin, so that a mistake in the kubeconfig fails at startup.
         let plain = transport::new(&self.config).context("cannot build a client for the cluster")?;
         let transport = self.plugin.clone().map_or(plain, |plugin| plugin.transport(self.config.clone()));
         let client = middleware::client(transport, &self.config.default_namespace, self.requests.clone());

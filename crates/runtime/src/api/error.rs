@@ -15,7 +15,7 @@ pub enum ApiError {
     Status(Box<Status>),
     #[error("the API server did not answer in time")]
     Timeout,
-    /// A cache is empty for want of a right or a CRD, and not for want of objects.
+    /// A cache is empty because RBAC forbids its kind or the CRD is missing, so its objects are unknown.
     #[error("{0} cannot be watched at present")]
     Unwatched(String),
     #[error("cannot reach the API server: {}", root_cause(.0))]
@@ -103,7 +103,7 @@ impl From<kube::core::request::Error> for ApiError {
     }
 }
 
-/// The layers above it only say that a connection failed; the last says why.
+/// Returns the innermost error, because the outer ones only say that a connection failed.
 fn root_cause(error: &kube::Error) -> String {
     let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
     causes.last().map(ToString::to_string).unwrap_or_default()

@@ -18,12 +18,12 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 use tower::{BoxError, ServiceExt, service_fn};
 
-/// A credential must outlive the way of a request to the API server.
+/// A credential is renewed this long before it expires, so that it is still valid when a request arrives.
 const MARGIN: SignedDuration = SignedDuration::from_secs(10);
 
 pub(super) struct Plugin {
     exec: ExecConfig,
-    /// Held while it runs, so that requests that come together run it once.
+    /// Held while the plugin runs, so that concurrent requests run it only once.
     running: Mutex<()>,
     credential: Mutex<Option<Arc<Credential>>>,
 }
@@ -135,7 +135,7 @@ fn run(exec: &ExecConfig) -> anyhow::Result<Credential> {
         .envs(exec.env.iter().flatten().filter_map(|variable| variable.get("name").zip(variable.get("value"))))
         .env("KUBERNETES_EXEC_INFO", info.to_string())
         .stdin(if interactive { Stdio::inherit() } else { Stdio::null() })
-        // It says there why it fails, or where to log in while it waits.
+        // The plugin prints its errors and its login prompts there.
         .stderr(Stdio::inherit())
         .output();
     let output = output.map_err(|error| match (error.kind(), &exec.install_hint) {

@@ -1,7 +1,7 @@
 //! Requests to the API server, for objects of any kind.
 //!
-//! Every request has a time limit and is sent once: whether to try again is the caller's decision. Only a command,
-//! which has no queue to come back to, has its reads repeated. Reads are consistent, never served from a stale copy.
+//! Every request has a time limit and is sent once, so the caller decides whether to retry. Only one-off commands,
+//! which have no work queue, retry their reads. Every read is consistent, never served from a stale copy.
 
 mod connect;
 mod error;
@@ -52,7 +52,7 @@ use trimtab_core::object::{Key, Kind, Text};
 const PAGE_SIZE: u32 = 500;
 /// kube's watcher holds two copies of a page while it decodes it. For pods of 6 kB, these add up to 600 kB.
 const WATCHER_PAGE_SIZE: u32 = 50;
-/// How often a command repeats a read that the API server is too busy for.
+/// How many times a command retries a read while the API server is throttling it.
 const READ_RETRIES: u32 = 10;
 
 /// A connection to one cluster. Clones share it.
@@ -240,7 +240,7 @@ impl Api {
     }
 
     async fn find(&self, request: Result<http::Request<Vec<u8>>, request::Error>) -> Result<Option<Raw>, ApiError> {
-        // A reference can hold any text, and nothing has a name such as `a/b`.
+        // An object reference can hold an invalid name such as `a/b`, which no object has.
         if let Err(request::Error::Validation(_)) = request {
             return Ok(None);
         }
@@ -280,7 +280,7 @@ impl Api {
     }
 }
 
-/// Gives the error back, unless the API server is busy and one of the `retries` is left.
+/// Waits if the API server is throttling and one of the `retries` is left. Otherwise it returns the error.
 async fn wait_to_retry(error: ApiError, retries: &mut u32) -> Result<(), ApiError> {
     let wait = error.retry_after().or((error.code() == Some(429)).then_some(Duration::from_secs(1)));
     let Some(wait) = wait.filter(|_| *retries > 0) else { return Err(error) };

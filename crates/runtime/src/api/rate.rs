@@ -13,7 +13,7 @@ pub struct Rate {
     pub burst: u32,
 }
 
-/// A token bucket, kept as the instant at which it will be full again.
+/// A token bucket, stored as the instant at which it will be full again.
 pub(super) struct Limiter {
     per_request: Duration,
     capacity: Duration,

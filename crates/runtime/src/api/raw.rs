@@ -1,4 +1,4 @@
-//! Objects as they arrive: JSON text that is decoded only into the small type that a caller names.
+//! Holds objects as JSON text, which is decoded only into the small type that a caller asks for.
 
 use super::DecodeError;
 use serde::de::{DeserializeOwned, DeserializeSeed, Error as _, IgnoredAny, MapAccess, Visitor};
@@ -47,7 +47,7 @@ pub struct Raw {
 impl Raw {
     pub(super) fn new(json: Box<str>) -> serde_json::Result<Self> {
         let mut found = None;
-        // The parser takes what is left unread for an error.
+        // The scan stops early, which the parser reports as an error. That error is ignored once the identity is known.
         let read =
             Scan { found: &mut found, in_metadata: false }.deserialize(&mut serde_json::Deserializer::from_str(&json));
         Ok(Self { identity: found.map_or_else(|| read.map(|()| Identity::default()), Ok)?, json })
@@ -109,7 +109,7 @@ enum Field {
     Other,
 }
 
-/// Reads an object, and then its `metadata`, until the identity is known. It mostly comes before the bulk of both.
+/// Reads only until it has the name, namespace and `resourceVersion`, which usually come early in an object.
 struct Scan<'a> {
     found: &'a mut Option<Identity>,
     in_metadata: bool,
@@ -154,7 +154,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_identity_is_found_wherever_it_stands() {
+    fn an_identity_is_found_in_any_position() {
         let read = |json: &str| Raw::new(json.into()).map(|raw| format!("{} {}", raw.key(), raw.version())).ok();
         for (json, identity) in [
             (r#"{"metadata":{"name":"a","namespace":"b","resourceVersion":"1","labels":{}},"spec":{}}"#, Some("b/a 1")),

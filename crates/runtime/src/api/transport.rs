@@ -1,4 +1,4 @@
-//! Connections to the API server. These are the parts of kube's own client, which offers no TCP keep-alive.
+//! Opens connections to the API server. It assembles kube's layers itself, because kube's client has no TCP keep-alive.
 
 use anyhow::{Context, bail};
 use http::Uri;

@@ -1,6 +1,6 @@
-//! Folds lists and a watch's events into a cache.
+//! Applies lists and watch events to a cache.
 
-use super::rows::{Gathering, Row, Rows, change};
+use super::rows::{Row, Rows, RowsBuilder, change};
 use super::{Cache, Change, Part, State, Unreadable};
 use crate::api::{DecodeError, Raw};
 use crate::{Versioned, lock};
@@ -17,8 +17,8 @@ pub(super) struct Feed<'a, T> {
 }
 
 impl<T: PartialEq> Feed<'_, T> {
-    /// Adds an object to a list in progress, which is built aside.
-    pub fn gather(&self, list: &mut Gathering<T>, raw: &Raw) {
+    /// Adds an object to an unfinished list, which readers of the cache cannot see yet.
+    pub fn gather(&self, list: &mut RowsBuilder<T>, raw: &Raw) {
         if let (key, Some(row)) = self.entry(raw) {
             list.add(key, row);
         }
@@ -95,7 +95,7 @@ mod tests {
 
     /// Returns the names of the objects reported as changed.
     fn list(cache: &Cache<Slim>, objects: &[Raw]) -> Vec<String> {
-        let (feed, mut rows) = (feed(cache), Gathering::default());
+        let (feed, mut rows) = (feed(cache), RowsBuilder::default());
         for raw in objects {
             feed.gather(&mut rows, raw);
         }
@@ -109,7 +109,7 @@ mod tests {
     #[test]
     fn half_a_list_is_never_seen() {
         let cache = cache();
-        feed(&cache).gather(&mut Gathering::default(), &raw("a", "1", 1));
+        feed(&cache).gather(&mut RowsBuilder::default(), &raw("a", "1", 1));
         assert_eq!((cache.state(), cache.keys(None).len()), (State::Syncing, 0));
     }
 

@@ -42,7 +42,7 @@ impl<T> Rows<T> {
     /// Stores or removes a row, and returns the one before.
     pub fn put(&mut self, key: &Key, row: Option<Row<T>>) -> Option<Row<T>> {
         if let Some(row) = row {
-            // An insert alone would keep the old key, which the new row shares nothing with.
+            // `insert` alone would keep the old key, whose allocation the new row does not share.
             let rows = self.0.entry(key.namespace.clone()).or_default();
             let old = rows.remove(&key.name);
             rows.insert(key.name.clone(), row);
@@ -65,8 +65,8 @@ impl<T> Rows<T> {
 }
 
 impl<T: PartialEq> Rows<T> {
-    /// Points `key` and `row` at whatever of the stored row is equal. A relist then needs no second copy of the cache,
-    /// and a change is a different pointer.
+    /// Makes `key` and `row` share the parts of the stored row that are equal. A relist then needs no second copy of
+    /// the cache, and comparing pointers detects a change.
     pub fn reuse(&self, key: &mut Key, row: &mut Row<T>) {
         let Some((name, old)) = self.0.get(&key.namespace).and_then(|rows| rows.get_key_value(&key.name)) else {
             return;
@@ -82,21 +82,21 @@ impl<T: PartialEq> Rows<T> {
     }
 }
 
-/// A list in progress. Keys that are inserted in rising order leave a tree half empty, so each namespace is built in
-/// one go when the list has passed it.
-pub(super) struct Gathering<T> {
+/// Collects the objects of a list. Inserting sorted keys one by one leaves a B-tree half empty, so it builds each
+/// namespace at once, when the list reaches the next.
+pub(super) struct RowsBuilder<T> {
     rows: Rows<T>,
     namespace: Text,
     open: Vec<(Text, Row<T>)>,
 }
 
-impl<T> Default for Gathering<T> {
+impl<T> Default for RowsBuilder<T> {
     fn default() -> Self {
         Self { rows: Rows::default(), namespace: Text::default(), open: Vec::new() }
     }
 }
 
-impl<T> Gathering<T> {
+impl<T> RowsBuilder<T> {
     pub fn add(&mut self, key: Key, row: Row<T>) {
         if key.namespace != self.namespace {
             self.close_namespace();

@@ -1,7 +1,7 @@
 //! Feeds a cache from kube's watcher, through outages, missing CRDs and RBAC changes.
 
 use super::feed::Feed;
-use super::rows::{Gathering, Rows};
+use super::rows::{Rows, RowsBuilder};
 use super::{Cache, Change, State};
 use crate::api::{REQUEST_TIME, Raw, RawResource};
 use crate::{Api, ApiError, Backoff, Query, lock};
@@ -33,15 +33,15 @@ pub(crate) async fn watch<W: DeserializeOwned, T: PartialEq>(
     let slim = Mutex::new(slim);
     let decode = |raw: &Raw| raw.decode().map(|wire| lock(&slim)(wire));
     let feeds = cache.0.parts.iter().map(|part| Feed { cache: &cache, part, decode: &decode });
-    future::join_all(feeds.map(|feed| keep_fed(&api, feed, &on_change))).await;
+    future::join_all(feeds.map(|feed| run(&api, feed, &on_change))).await;
     future::pending::<()>().await;
 }
 
-async fn keep_fed<T: PartialEq>(api: &Api, feed: Feed<'_, T>, on_change: OnChange<'_, T>) {
+async fn run<T: PartialEq>(api: &Api, feed: Feed<'_, T>, on_change: OnChange<'_, T>) {
     let part = feed.part;
     let mut attempts = 0;
     loop {
-        let state = follow(api, &feed, on_change).await;
+        let state = list_and_watch(api, &feed, on_change).await;
         let before = *lock(&part.state);
         if before != state {
             attempts = 0;
@@ -61,9 +61,9 @@ async fn keep_fed<T: PartialEq>(api: &Api, feed: Feed<'_, T>, on_change: OnChang
 }
 
 /// Lists and watches until the kind turns out to be missing or forbidden.
-async fn follow<T: PartialEq>(api: &Api, feed: &Feed<'_, T>, on_change: OnChange<'_, T>) -> State {
+async fn list_and_watch<T: PartialEq>(api: &Api, feed: &Feed<'_, T>, on_change: OnChange<'_, T>) -> State {
     let query = &feed.part.query;
-    let (mut events, mut listed) = (api.watcher(query), Gathering::default());
+    let (mut events, mut listed) = (api.watcher(query), RowsBuilder::default());
     let (mut failures, mut refusals, mut last_failure) = (0, 0, Instant::now());
     loop {
         let error = match events.next().await.expect("kube's watcher never ends") {
@@ -100,9 +100,9 @@ fn needs_relist(error: &ApiError) -> bool {
 }
 
 /// Applies one event to the cache. `listed` collects the objects of a list until that list is complete.
-fn apply<T: PartialEq>(event: Event<RawResource>, feed: &Feed<'_, T>, listed: &mut Gathering<T>) -> Vec<Change<T>> {
+fn apply<T: PartialEq>(event: Event<RawResource>, feed: &Feed<'_, T>, listed: &mut RowsBuilder<T>) -> Vec<Change<T>> {
     match event {
-        Event::Init => *listed = Gathering::default(),
+        Event::Init => *listed = RowsBuilder::default(),
         Event::InitApply(object) => feed.gather(listed, &object.raw),
         Event::InitDone => {
             if matches!(*lock(&feed.part.state), State::Missing | State::Forbidden) {

@@ -1,9 +1,9 @@
-//! Runs the election on another thread than the decisions, so that a slow one delays no renewal.
+//! Runs leader election on its own thread, so that a slow reconcile cannot delay a renewal.
 //!
-//! That thread ends the process when the Lease is lost. Telling the main thread would not do: it may be in the middle
-//! of a decision, and would write before it listened.
+//! That thread exits the process when the Lease is lost. A message to the main thread would come too late, because the
+//! main thread could finish its reconcile and write before it reads the message.
 
-use super::{Elector, Standing};
+use super::{Elector, Leadership};
 use crate::app;
 use std::future::poll_fn;
 use std::task::Poll;
@@ -14,14 +14,14 @@ use tokio::time::Instant;
 
 /// This process's part in an election. Dropping it leaves the Lease to expire.
 pub(crate) struct Candidacy {
-    standing: watch::Receiver<Standing>,
+    leadership: watch::Receiver<Leadership>,
     withdraw: oneshot::Sender<()>,
     task: JoinHandle<anyhow::Result<()>>,
 }
 
 impl Candidacy {
     pub fn start(mut elector: Elector, thread: &Handle) -> Self {
-        let (standing, (withdraw, withdrawn)) = (elector.standing.subscribe(), oneshot::channel());
+        let (leadership, (withdraw, withdrawn)) = (elector.leadership.subscribe(), oneshot::channel());
         let task = thread.spawn(async move {
             let lost = async {
                 elector.acquire().await;
@@ -33,19 +33,19 @@ impl Candidacy {
             }
             Ok(elector.release().await?)
         });
-        Self { standing, withdraw, task }
+        Self { leadership, withdraw, task }
     }
 
     /// Resolves once this process is the leader.
     pub async fn won(&self) {
-        let mut standing = self.standing.clone();
-        standing.wait_for(|standing| matches!(standing, Standing::Leader { .. })).await.ok();
+        let mut leadership = self.leadership.clone();
+        leadership.wait_for(|leadership| matches!(leadership, Leadership::Leader { .. })).await.ok();
     }
 
-    /// Is ready whenever it is polled past the renew deadline, and wakes nobody. A process that was paused resumes
-    /// both threads at once, and the main thread must not start a write before the other has ended the process.
+    /// Resolves when it is polled after the renew deadline, and registers no waker. When a suspended process resumes,
+    /// this stops the main thread from writing before the election thread has exited the process.
     pub async fn expired(&self) {
-        let leads = || matches!(*self.standing.borrow(), Standing::Leader { until } if Instant::now() < until);
+        let leads = || matches!(*self.leadership.borrow(), Leadership::Leader { until } if Instant::now() < until);
         poll_fn(|_| if leads() { Poll::Pending } else { Poll::Ready(()) }).await;
     }
 
@@ -65,9 +65,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn the_deadline_holds_even_if_the_other_thread_does_not_run() {
         let term = Duration::from_secs(10);
-        let (_elector, standing) = watch::channel(Standing::Leader { until: Instant::now() + term });
+        let (_elector, leadership) = watch::channel(Leadership::Leader { until: Instant::now() + term });
         let candidacy =
-            Candidacy { standing, withdraw: oneshot::channel().0, task: tokio::spawn(std::future::pending()) };
+            Candidacy { leadership, withdraw: oneshot::channel().0, task: tokio::spawn(std::future::pending()) };
         assert_eq!(candidacy.expired().now_or_never(), None);
         tokio::time::advance(term).await;
         assert_eq!(candidacy.expired().now_or_never(), Some(()));

@@ -1,8 +1,8 @@
 //! Leader election on a Lease, in the format that client-go uses.
 //!
-//! Every write is conditional on the version that was read, and expiry is timed on this process's monotonic clock
-//! from the last change it saw, so clocks that disagree cannot make two leaders. A leader gives up at the renew
-//! deadline, which comes before anyone else may think the Lease expired.
+//! Every write carries the `resourceVersion` that was read. A standby times expiry on its own monotonic clock, from the
+//! last change that it saw, so clock skew cannot produce two leaders. A leader gives up at the renew deadline, which
+//! comes before any standby can consider the Lease expired.
 
 mod candidacy;
 
@@ -18,8 +18,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use trimtab_core::object::{Key, Kind, Text};
 
-/// An API server that has just started forbids everything until it has read the roles, so one refusal says little.
-const TOLERATED_REFUSALS: u32 = 3;
+/// An API server that has just started answers 403 until it has loaded the RBAC roles, so a few are tolerated.
+const TOLERATED_REJECTIONS: u32 = 3;
 
 #[derive(Clone, Debug)]
 pub struct LeaseSettings {
@@ -30,7 +30,7 @@ pub struct LeaseSettings {
     pub duration: Duration,
     /// How long a leader goes on without a renewal.
     pub renew_deadline: Duration,
-    /// The time between two renewals, and between two looks of a standby.
+    /// How often the leader renews the Lease, and how often a standby reads it.
     pub retry_period: Duration,
 }
 
@@ -56,14 +56,14 @@ struct LeaseSpec {
     lease_transitions: Option<u32>,
 }
 
-/// How the election stands for this process.
-enum Standing {
-    /// The API server has not answered for the Lease yet.
+/// This process's role in the election.
+enum Leadership {
+    /// No request for the Lease has succeeded yet.
     Unknown,
-    /// The API server keeps refusing, so this process could never lead.
+    /// The API server keeps rejecting requests for the Lease, so this process can never lead.
     Refused(String),
     Standby,
-    /// It may act until this instant, which each renewal moves.
+    /// This process may act until this instant. Each renewal extends it.
     Leader {
         until: Instant,
     },
@@ -74,15 +74,15 @@ pub(crate) struct Elector {
     settings: LeaseSettings,
     key: Key,
     identity: String,
-    /// Another holder's version of the Lease, and when it was first seen.
+    /// The `resourceVersion` of a Lease that another process holds, and when this process first saw it.
     seen: Option<(Text, Instant)>,
-    /// In a row, while it waits to lead.
-    refusals: u32,
-    standing: watch::Sender<Standing>,
+    /// How many requests in a row the API server has rejected while this process waits to lead.
+    rejections: u32,
+    leadership: watch::Sender<Leadership>,
 }
 
 impl Elector {
-    /// `api` must have connections of its own, which the thread of the election drives.
+    /// `api` must have connections of its own, because the election runs on its own thread.
     pub fn new(api: Api, settings: LeaseSettings) -> anyhow::Result<Self> {
         let LeaseSettings { duration, renew_deadline, retry_period, .. } = settings;
         ensure!(
@@ -96,18 +96,19 @@ impl Elector {
             api,
             settings,
             seen: None,
-            refusals: 0,
-            standing: watch::Sender::new(Standing::Unknown),
+            rejections: 0,
+            leadership: watch::Sender::new(Leadership::Unknown),
         })
     }
 
-    /// A readiness check. It fails from the start, as one probe that passed would let a rollout go on.
+    /// Returns a readiness check. It fails until the Lease can be read, because one passing probe would let a rollout
+    /// continue.
     pub fn readiness(&self) -> impl Fn() -> Option<String> + use<> {
-        let (key, standing) = (self.key.clone(), self.standing.subscribe());
-        move || match &*standing.borrow() {
-            Standing::Unknown => Some(format!("waiting to read the Lease {key}")),
-            Standing::Refused(error) => Some(format!("cannot read or write the Lease {key}: {error}")),
-            Standing::Standby | Standing::Leader { .. } => None,
+        let (key, leadership) = (self.key.clone(), self.leadership.subscribe());
+        move || match &*leadership.borrow() {
+            Leadership::Unknown => Some(format!("waiting to read the Lease {key}")),
+            Leadership::Refused(error) => Some(format!("cannot read or write the Lease {key}: {error}")),
+            Leadership::Standby | Leadership::Leader { .. } => None,
         }
     }
 
@@ -124,8 +125,8 @@ impl Elector {
                     self.note_failure(&error);
                 }
                 _ => {
-                    self.refusals = 0;
-                    self.standing.send_replace(Standing::Standby);
+                    self.rejections = 0;
+                    self.leadership.send_replace(Leadership::Standby);
                 }
             }
             sleep(wait).await;
@@ -136,7 +137,7 @@ impl Elector {
     /// Renews the Lease, and resolves only when it is lost.
     async fn hold(&mut self) -> anyhow::Error {
         loop {
-            let Standing::Leader { until } = *self.standing.borrow() else { break };
+            let Leadership::Leader { until } = *self.leadership.borrow() else { break };
             let renewal = async {
                 sleep(self.settings.retry_period).await;
                 self.claim().await
@@ -155,7 +156,7 @@ impl Elector {
 
     async fn release(&self) -> Result<(), ApiError> {
         match self.try_release().await {
-            // The renewal that was under way when the process was told to stop.
+            // A renewal that was in flight at shutdown can cause one conflict.
             Err(error) if error.is_conflict() => self.try_release().await,
             released => released,
         }
@@ -173,16 +174,16 @@ impl Elector {
     fn note_failure(&mut self, error: &ApiError) {
         // A busy or broken API server is no reason to take every replica's webhook out of its Service.
         let is_refusal = error.is_refusal() && error.code() != Some(429);
-        if !is_refusal || self.refusals <= TOLERATED_REFUSALS {
+        if !is_refusal || self.rejections <= TOLERATED_REJECTIONS {
             tracing::warn!(lease = %self.key, %error, "cannot read or write the Lease");
         }
-        self.refusals = self.refusals.saturating_add(is_refusal.into());
-        if is_refusal && self.refusals > TOLERATED_REFUSALS {
-            self.standing.send_replace(Standing::Refused(error.to_string()));
+        self.rejections = self.rejections.saturating_add(is_refusal.into());
+        if is_refusal && self.rejections > TOLERATED_REJECTIONS {
+            self.leadership.send_replace(Leadership::Refused(error.to_string()));
         }
     }
 
-    /// Whether we hold the Lease now.
+    /// Tries to acquire or renew the Lease, and returns whether this process holds it now.
     async fn claim(&mut self) -> Result<bool, ApiError> {
         let sent_at = Instant::now();
         let now = format!("{:.6}", Timestamp::now());
@@ -208,7 +209,7 @@ impl Elector {
             self.api.create(&Kind::LEASE, &self.key.namespace, &lease).await?;
         }
         self.seen = None;
-        self.standing.send_replace(Standing::Leader { until: sent_at + self.settings.renew_deadline });
+        self.leadership.send_replace(Leadership::Leader { until: sent_at + self.settings.renew_deadline });
         Ok(true)
     }
 
@@ -222,7 +223,7 @@ impl Elector {
         held.holder_identity.as_deref().is_none_or(str::is_empty) || since.elapsed() >= duration
     }
 
-    /// An update, not a patch: it is the verb that existing leader election roles grant.
+    /// Uses `update` and not `patch`, because existing leader election Roles grant only that verb.
     async fn write(&self, lease: &Versioned<Value>, spec: Value) -> Result<(), ApiError> {
         let mut lease = Value::clone(lease);
         json_patch::merge(&mut lease, &json!({"spec": spec}));

@@ -1,4 +1,4 @@
-//! A request's body, counted against its listener's limit as it arrives.
+//! Counts a request's body against the listener's limits as it arrives.
 
 use super::connections::{Connection, Phase};
 use axum::BoxError;
@@ -7,8 +7,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-/// Gives its reader the whole body in one piece, or else enough to refuse it as too large. Each piece from hyper keeps
-/// a read buffer alive, so a body that came byte by byte would take far more memory than was counted.
+/// Buffers a body, and yields it in one piece once it is complete or too large. Each chunk from hyper keeps a read
+/// buffer alive, so passing the chunks on could use far more memory than was counted.
 pub(super) struct Metered {
     /// `None` once it has ended.
     incoming: Option<Incoming>,

@@ -1,6 +1,6 @@
-//! The open connections of one listener, and which of them gives way when it runs out of room.
+//! Tracks the open connections of one listener, and chooses which to close when a limit is reached.
 //!
-//! A newcomer is never turned away. Otherwise whoever held connections open could shut out the kubelet's probes or
+//! A new connection is always accepted. Otherwise a client that holds connections open could lock out the kubelet and
 //! the API server.
 
 use super::Limits;
@@ -14,9 +14,9 @@ use tokio::time::{Instant, sleep_until};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Phase {
-    /// The client is yet to read the last reply, or to send the next headers.
+    /// The server waits for the client to read the last reply, or to send the next headers.
     Idle,
-    /// The client is yet to send the rest of a body.
+    /// The server waits for the rest of a body.
     Receiving,
     /// A handler has the whole request.
     Answering,
@@ -43,7 +43,7 @@ struct Table {
 struct Entry {
     phase: Phase,
     since: Instant,
-    /// What has arrived of the request in progress.
+    /// The bytes received so far for the current request.
     body_bytes: usize,
     /// Dropping this closes the connection.
     _open: oneshot::Sender<Infallible>,
@@ -54,16 +54,16 @@ impl Connections {
         Self { limits, table: Arc::default() }
     }
 
-    /// Makes room for a new connection. The receiver resolves if that one has to give way in its turn.
+    /// Adds a connection, closing another if necessary. The receiver resolves when the new one must close.
     pub fn admit(&self) -> (Arc<Connection>, oneshot::Receiver<Infallible>) {
         let mut table = lock(&self.table);
         if table.entries.len() >= self.limits.connections {
             table.close_oldest(|entry| entry.phase != Phase::Answering).or_else(|| table.close_oldest(|_| true));
         }
         table.last_id += 1;
-        let (id, (open, displaced)) = (table.last_id, oneshot::channel());
+        let (id, (open, evicted)) = (table.last_id, oneshot::channel());
         table.entries.insert(id, Entry { phase: Phase::Idle, since: Instant::now(), body_bytes: 0, _open: open });
-        (Arc::new(Connection { limits: self.limits, table: self.table.clone(), id }), displaced)
+        (Arc::new(Connection { limits: self.limits, table: self.table.clone(), id }), evicted)
     }
 }
 
@@ -77,7 +77,7 @@ impl Connection {
         }
     }
 
-    /// Makes room for more of a body, which counts until its request is answered. Fails if this connection gave way.
+    /// Counts more bytes of a body until its request is answered. It fails if this connection was closed to make room.
     pub fn reserve(&self, bytes: usize) -> io::Result<()> {
         let mut table = lock(&self.table);
         table.entries.entry(self.id).and_modify(|entry| entry.body_bytes += bytes);

@@ -1,4 +1,4 @@
-//! The one accept loop, which bounds connections, idle time, request time, and bodies one by one and together.
+//! The accept loop of every HTTP server. It limits connections, idle time, request time and the size of bodies.
 
 mod body;
 mod connections;
@@ -77,18 +77,18 @@ impl ListenAddr {
     }
 }
 
-/// What one listener puts up with.
+/// The limits of one listener.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// A further connection takes the place of the one that has waited longest for its client.
+    /// At this limit, a new connection replaces the one that has waited longest for its client.
     pub connections: usize,
     /// How long a client may take to read a reply and to send the headers of its next request.
     pub idle_time: Duration,
-    /// From the headers to the reply, reading the body included. Past it the reply is 408.
+    /// The time from the headers to the reply, including reading the body. A slower request gets a 408.
     pub request_time: Duration,
-    /// Past it the reply is 413.
+    /// The size of one body. A larger one gets a 413.
     pub body_bytes: usize,
-    /// For all requests in progress together. Past it the connection with the oldest unfinished body is closed.
+    /// The size of all bodies in progress. Above it, the connection with the oldest unfinished body is closed.
     pub total_body_bytes: usize,
 }
 
@@ -130,24 +130,24 @@ where
     loop {
         let stream = accept(&listener).await;
         let stream = handshake(stream);
-        let ((connection, displaced), router) = (connections.admit(), router.clone());
+        let ((connection, evicted), router) = (connections.admit(), router.clone());
         tokio::spawn(async move {
             let served = tokio::select! {
                 biased;
-                _ = displaced => Err(anyhow!("it gave way to another")),
-                served = converse(stream, router, &connection) => served,
+                _ = evicted => Err(anyhow!("it was closed to make room for another")),
+                served = serve_connection(stream, router, &connection) => served,
                 () = connection.idled_out() => Err(anyhow!("it was idle for too long")),
             };
             if let Err(error) = served {
                 tracing::debug!(%error, "a connection was closed");
             }
         });
-        // In a flood of connections, each is read before later ones can take its place.
+        // Yielding lets this connection be read before a flood of later ones can replace it.
         tokio::task::yield_now().await;
     }
 }
 
-async fn converse<S: AsyncRead + AsyncWrite + Unpin>(
+async fn serve_connection<S: AsyncRead + AsyncWrite + Unpin>(
     handshake: impl Future<Output = io::Result<S>>,
     router: Router,
     connection: &Arc<Connection>,

@@ -1,7 +1,7 @@
 //! Prometheus metrics.
 //!
-//! Counters and histograms are kept. Gauges are computed from present state at each scrape, so they are right after a
-//! restart and a series goes when its object does.
+//! Counters and histograms are stored. Gauges are computed from the current state at each scrape, so they are correct
+//! after a restart, and a series disappears with its object.
 
 pub mod common;
 pub mod webhook;
@@ -86,11 +86,12 @@ impl Metrics {
         page
     }
 
-    /// Whichever thread serves the route, the caller's renders the page. Gauges can take as long as decisions do.
+    /// Renders the page on the thread that calls this, whichever thread serves HTTP. Computing gauges can be slow, and
+    /// must not delay the probes.
     pub(crate) fn route(&self) -> MethodRouter {
         let (metrics, thread) = (self.clone(), Handle::current());
         get(async move || {
-            // Unlike a bare task, a set of them is cancelled when the client leaves.
+            // Dropping a `JoinSet` cancels its task, so rendering stops when the client disconnects.
             let mut rendering = JoinSet::new();
             rendering.spawn_on(async move { metrics.render() }, &thread);
             let page = rendering.join_next().await.and_then(Result::ok);

@@ -1,12 +1,12 @@
 //! The work queue: watches push keys, timers push them again, and workers reconcile them.
 
-mod agenda;
+mod state;
 
 use crate::metrics::common::{RECONCILE_DURATION, RECONCILES};
 use crate::{ApiError, Backoff, Metrics, lock};
-use agenda::Agenda;
 use futures::stream::{FuturesUnordered, StreamExt};
 use jiff::Timestamp;
+use state::QueueState;
 use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -15,14 +15,14 @@ use tokio::time::{Instant, sleep};
 
 const PAUSE_POLL: Duration = Duration::from_millis(100);
 
-/// What a reconcile returns: the next instant at which time alone could change its decision, if any.
-/// An error is logged here and retried with back-off, and no sooner than the API server asked.
+/// The result of a reconcile: when to reconcile the key again even if no object changes. The queue logs an error and
+/// retries the key with back-off, no sooner than any `Retry-After`.
 pub type Reconciled = anyhow::Result<Option<Timestamp>>;
 
-/// How keys are worked on.
+/// The concurrency and the retries of a queue.
 #[derive(Clone, Copy, Debug)]
 pub struct Workers {
-    /// Keys in progress at once.
+    /// How many keys are reconciled at once.
     pub concurrency: usize,
     /// The wait before a failed key is tried again.
     pub backoff: Backoff,
@@ -42,22 +42,26 @@ impl Default for Workers {
 pub struct Queue<K>(Arc<Shared<K>>);
 
 struct Shared<K> {
-    agenda: Mutex<Agenda<K>>,
+    state: Mutex<QueueState<K>>,
     pushed: Notify,
-    /// When the work in progress began or last moved; `None` while there is none.
-    moved_at: Mutex<Option<Instant>>,
+    /// When the queue became busy or last finished a reconcile. It is `None` while the queue is idle.
+    progress_at: Mutex<Option<Instant>>,
 }
 
 impl<K: Clone + Ord> Default for Queue<K> {
     fn default() -> Self {
-        Self(Arc::new(Shared { agenda: Mutex::new(Agenda::new()), pushed: Notify::new(), moved_at: Mutex::default() }))
+        Self(Arc::new(Shared {
+            state: Mutex::new(QueueState::new()),
+            pushed: Notify::new(),
+            progress_at: Mutex::default(),
+        }))
     }
 }
 
 impl<K: Clone + Ord> Queue<K> {
     /// Asks for one reconcile of `key` that starts after this call.
     pub fn push(&self, key: K) {
-        lock(&self.0.agenda).push(key);
+        lock(&self.0.state).push(key);
         self.0.pushed.notify_one();
     }
 
@@ -65,14 +69,14 @@ impl<K: Clone + Ord> Queue<K> {
         keys.into_iter().for_each(|key| self.push(key));
     }
 
-    /// How long there has been work without any of it ending.
+    /// How long the queue has been busy without finishing a reconcile.
     pub(crate) fn stalled_for(&self) -> Duration {
-        lock(&self.0.moved_at).map_or(Duration::ZERO, |at| at.elapsed())
+        lock(&self.0.progress_at).map_or(Duration::ZERO, |at| at.elapsed())
     }
 }
 
 impl<K: Clone + Display + Ord> Queue<K> {
-    /// Reconciles keys until `stop` resolves, then lets those in progress end. While it `is_paused`, none starts.
+    /// Reconciles keys until `stop` resolves, then waits for the running reconciles. It starts none while `is_paused`.
     pub(crate) async fn work(
         &self,
         workers: Workers,
@@ -95,39 +99,39 @@ impl<K: Clone + Display + Ord> Queue<K> {
         let mut running = FuturesUnordered::new();
         let mut stop = std::pin::pin!(stop);
         loop {
-            let quiet = {
-                let mut agenda = lock(&self.0.agenda);
-                let quiet = agenda.advance(Timestamp::now(), Instant::now());
+            let wait = {
+                let mut state = lock(&self.0.state);
+                let wait = state.advance(Timestamp::now(), Instant::now());
                 let is_paused = is_paused();
                 let free = if is_paused { 0 } else { workers.concurrency.saturating_sub(running.len()) };
-                running.extend(std::iter::from_fn(|| agenda.start_next()).take(free).map(&work_on));
-                let mut moved_at = lock(&self.0.moved_at);
-                *moved_at = if agenda.is_idle() || (is_paused && running.is_empty()) {
+                running.extend(std::iter::from_fn(|| state.start_next()).take(free).map(&work_on));
+                let mut progress_at = lock(&self.0.progress_at);
+                *progress_at = if state.is_idle() || (is_paused && running.is_empty()) {
                     None
                 } else {
-                    moved_at.or(Some(Instant::now()))
+                    progress_at.or(Some(Instant::now()))
                 };
-                if is_paused { PAUSE_POLL } else { quiet }
+                if is_paused { PAUSE_POLL } else { wait }
             };
             tokio::select! {
                 biased;
                 () = &mut stop => break,
-                // A reconcile that writes nothing never waits, and the watches and the webhook share this thread.
+                // A reconcile that writes nothing never yields, and would starve the watches and the webhook.
                 Some(()) = running.next() => tokio::task::yield_now().await,
                 () = self.0.pushed.notified() => {}
-                () = sleep(quiet) => {}
+                () = sleep(wait) => {}
             }
         }
         running.count().await;
     }
 
     fn record(&self, key: K, outcome: Reconciled, backoff: Backoff) {
-        *lock(&self.0.moved_at) = None;
+        *lock(&self.0.progress_at) = None;
         match outcome {
-            Ok(recheck_at) => lock(&self.0.agenda).succeed(key, recheck_at),
+            Ok(recheck_at) => lock(&self.0.state).succeed(key, recheck_at),
             Err(error) => {
                 tracing::warn!(object = %key, error = format!("{error:#}"), "reconcile failed; it will be retried");
-                lock(&self.0.agenda).fail(key, backoff, ApiError::retry_after_in(&error), Instant::now());
+                lock(&self.0.state).fail(key, backoff, ApiError::retry_after_in(&error), Instant::now());
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Reading certificates: how long one lives, whom it names, and who vouches for it.
+//! Reads a certificate's validity period, and checks its names and its issuer.
 
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
@@ -16,18 +16,18 @@ use std::time::Duration;
 #[derive(Clone, Debug)]
 pub(super) struct Identity {
     pub key: Arc<CertifiedKey>,
-    pub life: Life,
+    pub validity: Validity,
 }
 
 impl Identity {
     pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self> {
         let chain: Vec<_> =
             CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>().context("the certificate is not PEM")?;
-        let life = Life::of(chain.first().context("the PEM text holds no certificate")?)?;
+        let validity = Validity::of(chain.first().context("the PEM text holds no certificate")?)?;
         let key = PrivateKeyDer::from_pem_slice(key).context("the key is not a private key in PEM")?;
         let key = CertifiedKey::from_der(chain, key, &default_provider())
             .context("the key does not match the certificate")?;
-        Ok(Self { key: Arc::new(key), life })
+        Ok(Self { key: Arc::new(key), validity })
     }
 
     pub fn leaf(&self) -> &CertificateDer<'static> {
@@ -48,7 +48,7 @@ impl Identity {
     }
 
     /// Whether the certificate is good for this DNS name or IP address.
-    pub fn names(&self, name: &str) -> bool {
+    pub fn covers(&self, name: &str) -> bool {
         match (ParsedCertificate::try_from(self.leaf()), ServerName::try_from(name)) {
             (Ok(leaf), Ok(name)) => verify_server_name(&leaf, &name).is_ok(),
             _ => false,
@@ -56,26 +56,26 @@ impl Identity {
     }
 }
 
-/// The certificates of a PEM bundle, less anything that is not one.
+/// The certificates of a PEM bundle. Invalid entries are skipped.
 pub(super) fn certificates(bundle: &[u8]) -> impl Iterator<Item = CertificateDer<'static>> {
     CertificateDer::pem_slice_iter(bundle).flatten()
 }
 
 /// The span in which a certificate is valid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Life {
+pub(super) struct Validity {
     pub start: Timestamp,
     pub end: Timestamp,
 }
 
-impl Life {
+impl Validity {
     pub fn of(certificate: &[u8]) -> Result<Self> {
         let (_, parsed) = x509_parser::parse_x509_certificate(certificate).context("the certificate is not X.509")?;
         let (start, end) = (parsed.validity().not_before.timestamp(), parsed.validity().not_after.timestamp());
         Ok(Self { start: Timestamp::from_second(start)?, end: Timestamp::from_second(end)? })
     }
 
-    /// Two thirds of the way through.
+    /// When to renew: two thirds of the way through the period.
     pub fn renewal(self) -> Timestamp {
         self.end - self.end.duration_since(self.start) / 3
     }
@@ -87,15 +87,15 @@ mod tests {
     use proptest::prelude::*;
 
     #[test]
-    fn life_reads_both_encodings_of_time() {
+    fn validity_reads_both_encodings_of_time() {
         let mut params = rcgen::CertificateParams::default();
         params.not_before = rcgen::date_time_ymd(2030, 1, 1);
         params.not_after = rcgen::date_time_ymd(2060, 1, 1);
         let certificate = params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap();
-        let life = Life::of(certificate.der()).unwrap();
-        assert_eq!(life.start.to_string(), "2030-01-01T00:00:00Z");
-        assert_eq!(life.end.to_string(), "2060-01-01T00:00:00Z");
-        assert_eq!(life.renewal().to_string(), "2049-12-31T16:00:00Z");
+        let validity = Validity::of(certificate.der()).unwrap();
+        assert_eq!(validity.start.to_string(), "2030-01-01T00:00:00Z");
+        assert_eq!(validity.end.to_string(), "2060-01-01T00:00:00Z");
+        assert_eq!(validity.renewal().to_string(), "2049-12-31T16:00:00Z");
     }
 
     #[test]
@@ -111,7 +111,7 @@ mod tests {
         #[test]
         fn a_cut_certificate_is_an_error(length in 0..200_usize) {
             let whole = rcgen::generate_simple_self_signed(["a".to_owned()]).unwrap().cert;
-            prop_assert!(Life::of(&whole.der()[..length]).is_err());
+            prop_assert!(Validity::of(&whole.der()[..length]).is_err());
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The fields of a webhook configuration that the controller keeps: `caBundle`, and a path where there is none. No I/O.
+//! Reads and patches the fields of a webhook configuration that the controller manages: `caBundle` and the path.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -33,20 +33,20 @@ struct Service {
 }
 
 impl Configuration {
-    /// The bundle that all its webhooks have.
+    /// The `caBundle`, if all its webhooks have the same one.
     pub fn bundle(&self) -> Option<String> {
         let mut bundles = self.webhooks.iter().map(|entry| &entry.client_config.ca_bundle);
         let first = bundles.next()?;
         String::from_utf8(STANDARD.decode(first).ok()?).ok().filter(|_| bundles.all(|other| other == first))
     }
 
-    /// Those at which the API server calls its webhooks.
+    /// The paths at which the API server calls the webhooks.
     pub fn paths(&self) -> impl Iterator<Item = String> {
         self.webhooks.iter().filter_map(|entry| entry.client_config.path())
     }
 
-    /// The strategic merge patch that gives every webhook `bundle`, and `path` if it has none; `None` if nothing lacks.
-    /// A path from a manifest stays, as a GitOps tool would write it back for ever.
+    /// Returns a strategic merge patch that sets `bundle` on every webhook and `path` on those without one, or `None`
+    /// if nothing would change. An existing path stays, because a GitOps tool would keep restoring it.
     pub fn patch(&self, bundle: &str, path: &str) -> Option<Value> {
         let bundle = STANDARD.encode(bundle);
         let change = |Entry { name, client_config }: &Entry| {

@@ -1,10 +1,10 @@
-//! Keeps the shared Secret, the webhook configuration, and the certificate and paths being served in step.
+//! Manages the webhook's certificate: it updates the Secret, the webhook configuration and what the server presents.
 //!
-//! Every replica does this, with no leader: each write is conditional, and whoever loses a race reads again.
-//! A dry run writes neither object. It serves the stored certificate, or else one that it keeps in memory.
+//! Every replica does this, with no leader. Each write is conditional, and a replica that gets a conflict reads again.
+//! A dry run writes neither object, and serves the stored certificate or one that it keeps in memory.
 
 use super::Managed;
-use super::authority::{Material, Step};
+use super::authority::{SecretData, Step};
 use super::configuration::Configuration;
 use super::paths::{self, Paths};
 use super::served::Served;
@@ -23,10 +23,10 @@ use tokio::time::{sleep, timeout};
 use trimtab_core::object::{Key, Kind};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(30) };
-/// Timers stand still while a machine is suspended, so a long wait looks at the wall clock this often.
+/// Timers stop while a machine is suspended, so a long wait checks the wall clock this often.
 const LONGEST_SLEEP: Duration = Duration::from_hours(1);
 
-/// Returns the paths to answer at, of which there are none until the configuration has been read.
+/// Returns the paths that the webhook serves. There are none until the configuration has been read.
 pub(super) fn start(app: &mut App, settings: Managed, served: Arc<Served>) -> Arc<Paths> {
     let namespace = app.api.own_namespace().to_owned();
     let changed = Arc::new(Notify::new());
@@ -39,7 +39,7 @@ pub(super) fn start(app: &mut App, settings: Managed, served: Arc<Served>) -> Ar
     }
     served.set_trusted(false);
     let paths = Arc::new(Paths::none());
-    let keeper = Keeper {
+    let manager = CertificateManager {
         api: app.api.limited_to(None),
         names: settings.names(&namespace),
         secret: Key::new(namespace, settings.secret),
@@ -49,11 +49,11 @@ pub(super) fn start(app: &mut App, settings: Managed, served: Arc<Served>) -> Ar
         paths: paths.clone(),
         dry_run: app.dry_run,
     };
-    app.spawn("keeping certificates", super::forever(keeper.run(changed)));
+    app.spawn("keeping certificates", super::forever(manager.run(changed)));
     paths
 }
 
-struct Keeper {
+struct CertificateManager {
     api: Api,
     names: BTreeSet<String>,
     secret: Key,
@@ -64,11 +64,11 @@ struct Keeper {
     dry_run: bool,
 }
 
-impl Keeper {
+impl CertificateManager {
     async fn run(self, changed: Arc<Notify>) -> Infallible {
         let mut failures = 0;
         loop {
-            match self.pass().await {
+            match self.reconcile().await {
                 Ok(recheck_at) => {
                     failures = 0;
                     while let Ok(left) = Duration::try_from(Timestamp::now().duration_until(recheck_at))
@@ -86,18 +86,18 @@ impl Keeper {
         }
     }
 
-    /// Reads from the API, the configuration first, so that no replica publishes an older bundle over a newer one.
-    async fn pass(&self) -> anyhow::Result<Timestamp> {
+    /// Reads the configuration before the Secret, so that no replica publishes an older bundle over a newer one.
+    async fn reconcile(&self) -> anyhow::Result<Timestamp> {
         let configuration = self.api.get::<Configuration>(&self.kind, &self.configuration).await;
         if let Ok(Some(configuration)) = &configuration {
             self.paths.replace(configuration.paths());
         }
         let published = configuration.iter().flatten().find_map(|found| found.bundle());
-        let Step { material, identity, recheck_at } = self.renew(&published.unwrap_or_default()).await?;
+        let Step { data, identity, recheck_at } = self.renew(&published.unwrap_or_default()).await?;
 
         let trusted = match configuration {
-            Ok(Some(configuration)) if self.dry_run => Ok(configuration.bundle() == Some(material.bundle)),
-            Ok(Some(configuration)) => self.publish(&configuration, &material.bundle).await.map(|()| true),
+            Ok(Some(configuration)) if self.dry_run => Ok(configuration.bundle() == Some(data.bundle)),
+            Ok(Some(configuration)) => self.publish(&configuration, &data.bundle).await.map(|()| true),
             Ok(None) => {
                 tracing::warn!("{} {} does not exist, so the webhook is not called", self.kind, self.configuration);
                 Ok(false)
@@ -115,7 +115,7 @@ impl Keeper {
         let stored = self.api.get::<Value>(&Kind::SECRET, &self.secret).await.with_context(context)?;
         let before = stored.as_ref().map(|secret| from_data(&secret["data"])).unwrap_or_default();
         let step = before.clone().step(&self.names, published, Timestamp::now())?;
-        if step.material == before || self.dry_run {
+        if step.data == before || self.dry_run {
             return Ok(step);
         }
 
@@ -126,7 +126,7 @@ impl Keeper {
             "metadata": {"name": self.secret.name},
         });
         let mut secret = stored.as_ref().map_or(new, |secret| Value::clone(secret));
-        for (key, value) in entries(&mut step.material.clone()) {
+        for (key, value) in entries(&mut step.data.clone()) {
             secret["data"][key] = STANDARD.encode(value).into();
         }
         let written = match stored {
@@ -151,20 +151,20 @@ impl Keeper {
 }
 
 /// The keys of the Secret.
-fn entries(material: &mut Material) -> [(&'static str, &mut String); 5] {
-    let Material { bundle, authority_key, certificate, key, names } = material;
+fn entries(data: &mut SecretData) -> [(&'static str, &mut String); 5] {
+    let SecretData { bundle, authority_key, certificate, key, names } = data;
     [("ca.crt", bundle), ("ca.key", authority_key), ("tls.crt", certificate), ("tls.key", key), ("tls.names", names)]
 }
 
-fn from_data(data: &Value) -> Material {
-    let mut material = Material::default();
-    for (key, value) in entries(&mut material) {
-        *value = decode(&data[key]);
+fn from_data(encoded: &Value) -> SecretData {
+    let mut data = SecretData::default();
+    for (key, value) in entries(&mut data) {
+        *value = decode(&encoded[key]);
     }
-    material
+    data
 }
 
-/// What is not text in base64 reads as empty, and is made anew.
+/// A value that is not base64 text reads as empty, so that it is generated again.
 fn decode(value: &Value) -> String {
     let bytes = value.as_str().and_then(|text| STANDARD.decode(text).ok());
     bytes.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default()

@@ -1,7 +1,7 @@
 //! The admission webhook server: TLS with certificates that renew themselves, around one handler function.
 //!
-//! Every replica serves, leader or not. Webhooks fail open, so one that is never called harms nothing and shows
-//! nothing either; [`Webhook::expect_call`] is how that comes to light.
+//! Every replica serves, whether or not it leads. The webhooks fail open, so one that the API server cannot reach
+//! causes no error. [`Webhook::expect_call`] makes that visible in the metrics.
 
 mod authority;
 mod certificate;
@@ -93,7 +93,7 @@ impl Webhook {
     /// Notes a write, seen through a watch, that the API server should have sent to some replica of this webhook.
     /// If this count rises while no replica's count of requests does, the webhook cannot be reached.
     pub fn expect_call(&self, namespace: &str) {
-        // The shipped configurations leave out the second, and most the first.
+        // The shipped configurations exclude the controller's own namespace, and most exclude kube-system.
         if !["kube-system", &self.own_namespace].contains(&namespace) {
             self.expected.inc([]);
         }
@@ -126,7 +126,7 @@ where
 
     let handler = Arc::new(handler);
     let review = post(async move |body: Bytes| answer(&body, &*handler, &requests).await);
-    // A stranger's body is never read.
+    // A request to an unknown path is rejected before its body is read.
     let at_known_path = move |request: axum::extract::Request, next: Next| {
         let is_known = paths.contains(request.uri().path());
         async move { if is_known { Ok(next.run(request).await) } else { Err(StatusCode::NOT_FOUND) } }
@@ -136,7 +136,7 @@ where
     Ok(listener::serve_with(socket, router, LIMITS, move |stream| {
         let (handshake, refused) = (tls.accept(stream), refused.clone());
         async move {
-            // A TCP probe that just hangs up is an error of another kind.
+            // A TCP probe that closes its connection fails with another error kind, and is not counted.
             handshake.await.inspect_err(|error| refused.add([], (error.kind() == ErrorKind::InvalidData).into()))
         }
     }))

@@ -1,7 +1,7 @@
 //! The paths at which a webhook answers.
 //!
-//! The API server sends no credential to a webhook unless the cluster's administrator sets that up. What tells it from
-//! other callers is a random path, which only those know who may read the webhook configuration.
+//! By default the API server sends no credential to a webhook. A random path identifies it instead, because only those
+//! who may read the webhook configuration know that path.
 
 use crate::lock;
 use anyhow::anyhow;
@@ -9,9 +9,9 @@ use sha2::{Digest as _, Sha256};
 use std::sync::Mutex;
 
 pub(super) enum Paths {
-    /// For a webhook that does not read its configuration.
+    /// Every path is served. This is for a webhook that does not read its configuration.
     Any,
-    /// The digests of those that the configuration names. Comparing digests takes a time that gives no path away.
+    /// The SHA-256 digests of the configured paths. Comparing digests does not leak a path through timing.
     Named(Mutex<Vec<[u8; 32]>>),
 }
 
@@ -34,7 +34,7 @@ impl Paths {
     }
 }
 
-/// The API server wants each segment of a path to be a DNS name.
+/// Returns a random path in hex, because the API server requires each segment to be a DNS name.
 pub(super) fn random() -> anyhow::Result<String> {
     let mut bytes = [0; 16];
     let source = rustls::crypto::aws_lc_rs::default_provider().secure_random;

@@ -15,7 +15,7 @@ use tokio_rustls::TlsAcceptor;
 #[derive(Debug, Default)]
 pub(super) struct Served {
     identity: Mutex<Option<Identity>>,
-    /// Whether the webhook configuration vouches for the certificate. Unknown for one from a folder.
+    /// Whether the configuration's `caBundle` trusts the certificate. It is `None` for a certificate from files.
     trusted: Mutex<Option<bool>>,
 }
 
@@ -29,7 +29,7 @@ impl Served {
     pub fn replace(&self, identity: Identity) {
         let mut current = lock(&self.identity);
         if current.as_ref().is_none_or(|current| current.leaf() != identity.leaf()) {
-            tracing::info!(expires = %identity.life.end, "loaded a TLS certificate");
+            tracing::info!(expires = %identity.validity.end, "loaded a TLS certificate");
         }
         *current = Some(identity);
     }
@@ -39,7 +39,7 @@ impl Served {
     }
 
     pub fn expiry(&self) -> Option<Timestamp> {
-        lock(&self.identity).as_ref().map(|identity| identity.life.end)
+        lock(&self.identity).as_ref().map(|identity| identity.validity.end)
     }
 
     pub fn measure(&self, gauges: &mut Gauges) {

@@ -16,7 +16,7 @@ pub const VALIDATING: Kind =
 pub enum Certificates {
     /// Serve `tls.crt` and `tls.key` from this folder, follow their changes, and manage nothing.
     Folder(PathBuf),
-    /// Make and renew them, and keep the configuration's `caBundle` right, and answer only at the paths that it names.
+    /// Generate and renew the certificates, update the configuration's `caBundle`, and serve only the configured paths.
     Managed(Managed),
 }
 

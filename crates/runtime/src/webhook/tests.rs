@@ -1,6 +1,6 @@
 //! The server over real TLS on loopback. The end-to-end suites cover self-managed certificates.
 
-use super::authority::Material;
+use super::authority::SecretData;
 use super::*;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
@@ -31,12 +31,12 @@ impl Server {
 
     /// Puts a certificate of a new authority into the folder, and returns that authority once it is served.
     async fn renew(&self) -> String {
-        let material = Material::default().step(&["hook".to_owned()].into(), "", Timestamp::now()).unwrap().material;
-        std::fs::write(self.folder.path().join("tls.crt"), &material.certificate).unwrap();
-        std::fs::write(self.folder.path().join("tls.key"), &material.key).unwrap();
+        let data = SecretData::default().step(&["hook".to_owned()].into(), "", Timestamp::now()).unwrap().data;
+        std::fs::write(self.folder.path().join("tls.crt"), &data.certificate).unwrap();
+        std::fs::write(self.folder.path().join("tls.key"), &data.key).unwrap();
         for _ in 0..600 {
-            if self.post(&material.bundle, "").await.is_ok() {
-                return material.bundle;
+            if self.post(&data.bundle, "").await.is_ok() {
+                return data.bundle;
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }

@@ -1,4 +1,4 @@
-//! Which key is worked on next. Time is an argument.
+//! Decides which key is reconciled next. It reads no clock: the caller passes the time in.
 
 use crate::Backoff;
 use jiff::Timestamp;
@@ -6,23 +6,23 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 use tokio::time::Instant;
 
-/// A sleep runs on the monotonic clock, which misses a step of the wall clock or a suspended machine.
+/// The longest sleep. Sleeps use the monotonic clock, which misses a wall-clock jump or a suspended machine.
 const WALL_CLOCK_CHECK: Duration = Duration::from_secs(30);
 
 /// A key is queued at most once, and never handed out while it is being worked on.
-pub(super) struct Agenda<K> {
+pub(super) struct QueueState<K> {
     ready: VecDeque<K>,
-    /// Keys in `ready`, and running or held keys that were pushed again.
+    /// The keys in `ready`, plus the running or throttled keys that were pushed again.
     queued: BTreeSet<K>,
     running: BTreeSet<K>,
     timers: Timers<Timestamp, K>,
     retries: Timers<Instant, K>,
     failures: BTreeMap<K, u32>,
-    /// Keys that may not start yet, as the API server asked for a wait.
-    held: Timers<Instant, K>,
+    /// The keys that must wait for a `Retry-After` from the API server.
+    throttled: Timers<Instant, K>,
 }
 
-impl<K: Clone + Ord> Agenda<K> {
+impl<K: Clone + Ord> QueueState<K> {
     pub fn new() -> Self {
         Self {
             ready: VecDeque::new(),
@@ -31,26 +31,26 @@ impl<K: Clone + Ord> Agenda<K> {
             timers: Timers::new(),
             retries: Timers::new(),
             failures: BTreeMap::new(),
-            held: Timers::new(),
+            throttled: Timers::new(),
         }
     }
 
     pub fn push(&mut self, key: K) {
-        if self.queued.insert(key.clone()) && !self.running.contains(&key) && !self.held.has(&key) {
+        if self.queued.insert(key.clone()) && !self.running.contains(&key) && !self.throttled.has(&key) {
             self.ready.push_back(key);
         }
     }
 
-    /// Queues the keys whose time has come, and returns how long nothing else will.
+    /// Queues the keys that are due, and returns how long the caller may sleep.
     pub fn advance(&mut self, wall: Timestamp, now: Instant) -> Duration {
-        while let Some(key) = self.held.pop_due(now) {
+        while let Some(key) = self.throttled.pop_due(now) {
             self.ready.extend(self.queued.contains(&key).then_some(key));
         }
         while let Some(key) = self.timers.pop_due(wall).or_else(|| self.retries.pop_due(now)) {
             self.push(key);
         }
         let timer = self.timers.next().map(|at| wall.duration_until(at).unsigned_abs());
-        let retry = self.retries.next().into_iter().chain(self.held.next()).map(|at| at - now);
+        let retry = self.retries.next().into_iter().chain(self.throttled.next()).map(|at| at - now);
         timer.into_iter().chain(retry).fold(WALL_CLOCK_CHECK, Duration::min)
     }
 
@@ -68,13 +68,13 @@ impl<K: Clone + Ord> Agenda<K> {
         self.finish(key);
     }
 
-    /// The key's timer stays, so that a failure does not make it late for a boundary.
+    /// Schedules a retry. The key keeps its timer, so that the back-off cannot delay a scheduled recheck.
     pub fn fail(&mut self, key: K, backoff: Backoff, retry_after: Option<Duration>, now: Instant) {
         let failures = self.failures.entry(key.clone()).or_default();
         *failures = failures.saturating_add(1);
         let wait = backoff.after(*failures).max(retry_after.unwrap_or_default());
         self.retries.set(&key, Some(now + wait));
-        self.held.set(&key, retry_after.map(|wait| now + wait));
+        self.throttled.set(&key, retry_after.map(|wait| now + wait));
         self.finish(key);
     }
 
@@ -84,7 +84,7 @@ impl<K: Clone + Ord> Agenda<K> {
 
     fn finish(&mut self, key: K) {
         self.running.remove(&key);
-        if self.queued.contains(&key) && !self.held.has(&key) {
+        if self.queued.contains(&key) && !self.throttled.has(&key) {
             self.ready.push_back(key);
         }
     }
@@ -136,54 +136,54 @@ mod tests {
         Timestamp::from_second(second).unwrap()
     }
 
-    fn running(key: &'static str) -> Agenda<&'static str> {
-        let mut agenda = Agenda::new();
-        agenda.push(key);
-        assert_eq!(agenda.start_next(), Some(key));
-        agenda
+    fn running(key: &'static str) -> QueueState<&'static str> {
+        let mut state = QueueState::new();
+        state.push(key);
+        assert_eq!(state.start_next(), Some(key));
+        state
     }
 
     #[test]
     fn a_key_pushed_while_it_runs_runs_once_more_afterwards() {
-        let mut agenda = running("a");
-        agenda.push("a");
-        agenda.push("a");
-        assert_eq!(agenda.start_next(), None);
-        agenda.succeed("a", None);
-        assert_eq!([agenda.start_next(), agenda.start_next()], [Some("a"), None]);
+        let mut state = running("a");
+        state.push("a");
+        state.push("a");
+        assert_eq!(state.start_next(), None);
+        state.succeed("a", None);
+        assert_eq!([state.start_next(), state.start_next()], [Some("a"), None]);
     }
 
     #[test]
     fn a_timer_follows_the_wall_clock() {
-        let (mut agenda, now) = (running("a"), Instant::now());
-        agenda.succeed("a", Some(second(1000)));
-        assert_eq!(agenda.advance(second(0), now), WALL_CLOCK_CHECK);
-        assert_eq!(agenda.advance(second(999), now), Duration::from_secs(1));
-        assert_eq!(agenda.start_next(), None);
-        agenda.advance(second(1000), now);
-        assert_eq!(agenda.start_next(), Some("a"));
+        let (mut state, now) = (running("a"), Instant::now());
+        state.succeed("a", Some(second(1000)));
+        assert_eq!(state.advance(second(0), now), WALL_CLOCK_CHECK);
+        assert_eq!(state.advance(second(999), now), Duration::from_secs(1));
+        assert_eq!(state.start_next(), None);
+        state.advance(second(1000), now);
+        assert_eq!(state.start_next(), Some("a"));
     }
 
     #[test]
     fn a_change_cuts_the_back_off_short_but_not_the_wait_that_was_asked_for() {
-        let (mut agenda, now, asked) = (running("a"), Instant::now(), Duration::from_secs(1));
-        agenda.push("a");
-        agenda.fail("a", BACKOFF, Some(asked), now);
-        assert_eq!((agenda.advance(second(0), now), agenda.start_next()), (asked, None));
-        agenda.advance(second(1), now + asked);
-        assert_eq!([agenda.start_next(), agenda.start_next()], [Some("a"), None]);
+        let (mut state, now, asked) = (running("a"), Instant::now(), Duration::from_secs(1));
+        state.push("a");
+        state.fail("a", BACKOFF, Some(asked), now);
+        assert_eq!((state.advance(second(0), now), state.start_next()), (asked, None));
+        state.advance(second(1), now + asked);
+        assert_eq!([state.start_next(), state.start_next()], [Some("a"), None]);
     }
 
     #[test]
     fn a_failing_key_backs_off_but_keeps_its_timer() {
-        let (mut agenda, now) = (running("a"), Instant::now());
-        agenda.succeed("a", Some(second(100)));
-        agenda.push("a");
-        agenda.start_next();
-        agenda.fail("a", BACKOFF, None, now);
-        assert!((3..=4).contains(&agenda.advance(second(0), now).as_secs()));
-        assert!(agenda.is_idle());
-        agenda.advance(second(100), now);
-        assert_eq!(agenda.start_next(), Some("a"));
+        let (mut state, now) = (running("a"), Instant::now());
+        state.succeed("a", Some(second(100)));
+        state.push("a");
+        state.start_next();
+        state.fail("a", BACKOFF, None, now);
+        assert!((3..=4).contains(&state.advance(second(0), now).as_secs()));
+        assert!(state.is_idle());
+        state.advance(second(100), now);
+        assert_eq!(state.start_next(), Some("a"));
     }
 }
