@@ -131,7 +131,7 @@ impl Context {
                 return Ok(None);
             }
             match Ledger::open(stored.pool.clone(), &self.settings, Timestamp::now()) {
-                Ok(ledger) => pass::Pass { context: self, memory, stored, ledger }.run().await.map(Some),
+                Ok(ledger) => Box::pin(pass::Pass { context: self, memory, stored, ledger }.run()).await.map(Some),
                 Err(error) => stored.report_invalid(&error).await.map(|()| None),
             }
         };
