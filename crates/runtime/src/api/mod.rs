@@ -50,8 +50,9 @@ use trimtab_core::object::{Key, Kind, Text};
 
 /// The page size of client-go, which API servers are tuned for.
 const PAGE_SIZE: u32 = 500;
-/// kube's watcher holds two copies of a page while it decodes it. For pods of 6 kB, these add up to 600 kB.
-const WATCHER_PAGE_SIZE: u32 = 50;
+/// kube's watcher holds two copies of a page while it decodes it, and several kinds list at once. With 20,000 pods of
+/// 6 kB, pages of 50 add 2 MiB to the peak memory, and pages of 25 stay below 1 MiB.
+const WATCHER_PAGE_SIZE: u32 = 25;
 /// How many times a command retries a read while the API server is throttling it.
 const READ_RETRIES: u32 = 10;
 
