@@ -33,6 +33,10 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [rollouts]
     verbs: [list, watch, patch]
+  # A resize that restarts a container waits for the budgets of its pod.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers]
     verbs: [list, watch]

@@ -126,6 +126,20 @@ impl Namespace {
         api().post(&self.path(&format!("pod/{pod}/eviction")), &eviction).map(drop)
     }
 
+    /// An eviction that is a dry run only by its `deleteOptions`, as `kubectl drain --dry-run=server` sends it.
+    pub fn dry_run_eviction(&self, pod: &str) -> Result<(), String> {
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod},
+            "deleteOptions": {"dryRun": ["All"]},
+        });
+        let file = tempfile::NamedTempFile::new().expect("a temporary file");
+        std::fs::write(&file, eviction.to_string()).expect("it can be written");
+        let path = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", self.name());
+        self.try_kubectl(&["create", "--raw", &path, "--filename", &file.path().to_string_lossy()]).map(drop)
+    }
+
     /// Runs kubectl in this namespace. It costs a hundred times a direct request: do not poll with it.
     #[track_caller]
     pub fn kubectl(&self, args: &[&str]) -> String {

@@ -11,13 +11,11 @@ pub mod condition;
 pub mod disruption;
 pub mod duration;
 pub mod leader_worker_set;
-pub mod object;
-pub mod pod;
-pub mod quantity;
-pub mod selector;
-pub mod zone;
+pub use model::{node, object, pod, quantity, selector, storage, workload, zone};
 
 mod clock;
+mod model;
+mod scheduling;
 
 /// The time library whose types appear in this crate's API.
 pub use jiff;

@@ -4,14 +4,13 @@ use crate::cli::Cli;
 use serde_json::{Map, Value, json};
 use std::sync::Arc;
 use trimtab_core::disruption::Budget;
-use trimtab_core::nodepool::{
-    Action, Check, Claim, Cluster, Needs, Node, NodePool, Objects, Pod, Reason, Sample, Samples, Scaling, StorageClass,
-    Volume, threshold,
-};
+use trimtab_core::node::Node;
+use trimtab_core::nodepool::{Action, Check, Cluster, NodePool, Objects, Reason, Sample, Samples, Scaling, threshold};
 use trimtab_core::object::{Key, Kind};
+use trimtab_core::pod::Pod;
 use trimtab_core::pod::Resource;
+use trimtab_core::storage::{Claim, StorageClass, Volume};
 use trimtab_runtime::Query;
-use trimtab_runtime::cache::InternSet;
 use trimtab_runtime::explain::{self, ExplainFlags, Kept, Object};
 
 type Decision = explain::Decision<Map<String, Value>>;
@@ -53,7 +52,6 @@ struct Input {
     pools: Kept<NodePool>,
     nodes: Kept<Node>,
     pods: Kept<Pod>,
-    needs: InternSet<Arc<Needs>>,
     budgets: Kept<Budget>,
     claims: Kept<Claim>,
     volumes: Kept<Volume>,
@@ -66,9 +64,7 @@ impl Input {
         match () {
             () if object.is(&NodePool::KIND) => self.pools.add(object),
             () if object.is(&Kind::NODE) => self.nodes.add(object),
-            () if object.is(&Kind::POD) => {
-                self.pods.add_slim(object, |pod, pools| crate::watch::share_pod(pod, pools, &mut self.needs))
-            }
+            () if object.is(&Kind::POD) => self.pods.add_slim(object, crate::watch::share_pod),
             () if object.is(&Kind::POD_DISRUPTION_BUDGET) => self.budgets.add(object),
             () if object.is(&Claim::KIND) => self.claims.add(object),
             () if object.is(&Volume::KIND) => self.volumes.add(object),

@@ -3,9 +3,12 @@
 use crate::cli::Cli;
 use std::sync::Arc;
 use trimtab_core::disruption::Budget;
-use trimtab_core::nodepool::{Claim, Machine, Needs, Node, NodePool, Objects, Pod, Samples, Volume, keys};
+use trimtab_core::node::Node;
+use trimtab_core::nodepool::{Machine, NodePool, Objects, Samples, keys};
 use trimtab_core::object::{Key, Kind, Meta};
-use trimtab_runtime::cache::{Change, InternSet, Interner};
+use trimtab_core::pod::Pod;
+use trimtab_core::storage::{Claim, Volume};
+use trimtab_runtime::cache::{Change, Interner};
 use trimtab_runtime::{ApiError, App, Cache, Query, Queue};
 
 #[derive(Clone)]
@@ -50,9 +53,9 @@ impl Caches {
             woken.extend(theirs.map(|pool| pool.metadata.key()));
         });
 
-        let (mut shared, mut needs) = (Interner::default(), InternSet::default());
+        let mut shared = Interner::default();
         let slim = move |mut pod: Pod| {
-            share_pod(&mut pod, &mut shared, &mut needs);
+            share_pod(&mut pod, &mut shared);
             Some(pod)
         };
         let (woken, pools) = (queue.clone(), caches.pools.clone());
@@ -81,10 +84,9 @@ impl Caches {
     }
 }
 
-pub fn share_pod(pod: &mut Pod, shared: &mut Interner, needs: &mut InternSet<Arc<Needs>>) {
-    shared.share_meta(&mut pod.metadata);
-    pod.node.iter_mut().for_each(|node| shared.texts.share(node));
-    needs.share(&mut pod.needs);
+pub fn share_pod(pod: &mut Pod, shared: &mut Interner) {
+    trimtab_core::nodepool::slim_pod(pod);
+    shared.share_pod(pod);
 }
 
 /// Keeps our own annotations, and no labels.

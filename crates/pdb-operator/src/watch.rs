@@ -65,6 +65,7 @@ impl Cluster {
         }
         let mut texts = InternSet::default();
         let slim = move |mut pdb: Pdb| {
+            pdb.forget_status();
             for map in [&mut pdb.metadata.labels, &mut pdb.metadata.annotations] {
                 *map = managed_entries(map, &mut texts);
             }

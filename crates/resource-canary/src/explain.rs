@@ -4,9 +4,12 @@ use crate::cli::Cli;
 use crate::view::{ReplicaSet, WORKLOAD_KINDS};
 use crate::watch;
 use std::collections::BTreeSet;
-use trimtab_core::canary::{self, Canary, Details, Feedback, Node, Snapshot, Vpa, Workload};
+use trimtab_core::canary::{self, Canary, Details, Feedback, Snapshot, Workload};
+use trimtab_core::disruption::Budget;
+use trimtab_core::node::Node;
 use trimtab_core::object::{Kind, Meta};
 use trimtab_core::pod::Pod;
+use trimtab_core::vpa::Vpa;
 use trimtab_runtime::cache::Interner;
 use trimtab_runtime::explain::{self, ExplainFlags, Kept, Object};
 
@@ -14,7 +17,8 @@ type Row = explain::Decision<Details>;
 
 pub async fn run(cli: &Cli, flags: &ExplainFlags) -> anyhow::Result<()> {
     let namespace = flags.only_namespace.as_deref().or(cli.watch.namespace());
-    let kinds = [Canary::KIND, Kind::REPLICA_SET, Kind::POD, Kind::VERTICAL_POD_AUTOSCALER];
+    let kinds =
+        [Canary::KIND, Kind::REPLICA_SET, Kind::POD, Kind::VERTICAL_POD_AUTOSCALER, Kind::POD_DISRUPTION_BUDGET];
     let kinds = kinds.into_iter().chain(WORKLOAD_KINDS.map(canary::WorkloadKind::kind));
     let mut queries: Vec<_> = kinds.map(|kind| watch::query(kind, namespace)).collect();
     // Whoever owns a namespace may not be allowed to list nodes.
@@ -48,6 +52,7 @@ struct Input {
     pods: Kept<Pod>,
     vpas: Kept<Vpa>,
     nodes: Kept<Node>,
+    budgets: Kept<Budget>,
 }
 
 impl Input {
@@ -62,15 +67,17 @@ impl Input {
             self.replica_sets.add_slim(object, |set, interner| strip(&mut set.metadata, interner))
         } else if object.is(&Kind::POD) {
             self.pods.add_slim(object, |pod, interner| {
-                watch::strip(&mut pod.metadata);
+                watch::slim_pod(pod);
                 interner.share_pod(pod);
             })
         } else if object.is(&Kind::VERTICAL_POD_AUTOSCALER) {
             self.vpas.add_slim(object, |vpa, interner| strip(&mut vpa.metadata, interner))
         } else if object.is(&Kind::NODE) {
-            self.nodes.add(object)
+            self.nodes.add_slim(object, |node, _| node.keep_readiness_only())
+        } else if object.is(&Kind::POD_DISRUPTION_BUDGET) {
+            self.budgets.add_slim(object, |budget, interner| strip(&mut budget.metadata, interner))
         } else if let Some(index) = WORKLOAD_KINDS.iter().position(|kind| object.is(&kind.kind())) {
-            self.workloads[index].add_slim(object, |workload, _| workload.slim())
+            self.workloads[index].add_slim(object, |workload, _| workload.slim_as_target())
         } else {
             Ok(())
         }
@@ -85,7 +92,8 @@ impl Input {
         snapshot.replica_sets = self.replica_sets.within(namespace).map(|set| &set.metadata).collect();
         snapshot.pods = self.pods.within(namespace).map(|it| &**it).collect();
         snapshot.vpas = self.vpas.within(namespace).map(|it| &**it).collect();
-        let hosts: BTreeSet<_> = snapshot.pods.iter().filter_map(|pod| pod.spec.node_name.as_deref()).collect();
+        snapshot.budgets = self.budgets.within(namespace).map(|it| &**it).collect();
+        let hosts: BTreeSet<_> = snapshot.pods.iter().filter_map(|pod| pod.node.as_deref()).collect();
         snapshot.nodes = hosts.into_iter().filter_map(|name| self.nodes.get("", name)).collect();
         snapshot
     }

@@ -1,9 +1,12 @@
 //! One namespace at one moment, whether from the caches or from files.
 
 use serde::Deserialize;
-use trimtab_core::canary::{Canary, Node, Snapshot, Vpa, Workload, WorkloadKind, WorkloadRef};
+use trimtab_core::canary::{Canary, Snapshot, Workload, WorkloadKind, WorkloadRef};
+use trimtab_core::disruption::Budget;
+use trimtab_core::node::Node;
 use trimtab_core::object::Meta;
 use trimtab_core::pod::Pod;
+use trimtab_core::vpa::Vpa;
 use trimtab_runtime::Versioned;
 
 pub const WORKLOAD_KINDS: [WorkloadKind; 3] =
@@ -23,6 +26,8 @@ pub struct View {
     pub pods: Vec<Versioned<Pod>>,
     pub vpas: Vec<Versioned<Vpa>>,
     pub nodes: Vec<Versioned<Node>>,
+    pub budgets: Vec<Versioned<Budget>>,
+    pub has_unknown_budgets: bool,
 }
 
 impl View {
@@ -34,6 +39,8 @@ impl View {
         snapshot.pods = borrow(&self.pods);
         snapshot.vpas = borrow(&self.vpas);
         snapshot.nodes = borrow(&self.nodes);
+        snapshot.budgets = borrow(&self.budgets);
+        snapshot.has_unknown_budgets = self.has_unknown_budgets;
         snapshot
     }
 

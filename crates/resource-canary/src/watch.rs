@@ -1,13 +1,14 @@
 //! The caches, and which canaries a change wakes.
 
 use crate::view::{ReplicaSet, View, WORKLOAD_KINDS};
-use serde_json::{Value, json};
 use std::sync::Arc;
 use trimtab_core::canary::keys::HOLD;
-use trimtab_core::canary::{Canary, Node, Vpa, Workload, WorkloadKind};
+use trimtab_core::canary::{Canary, Workload, WorkloadKind};
+use trimtab_core::disruption::Budget;
+use trimtab_core::node::Node;
 use trimtab_core::object::{Key, Kind, Meta, Text, TextMap};
 use trimtab_core::pod::Pod;
-use trimtab_runtime::api::{DecodeError, Raw, decode_value};
+use trimtab_core::vpa::Vpa;
 use trimtab_runtime::cache::{Change, Interner, PackedPod, Packer, State};
 use trimtab_runtime::{App, Cache, Query, Queue};
 
@@ -19,11 +20,12 @@ pub struct Cluster {
     pods: Cache<PackedPod>,
     vpas: Cache<Vpa>,
     nodes: Cache<Node>,
+    budgets: Cache<Budget>,
 }
 
-/// What is watched of a kind. Other projects' CRDs need not be installed.
+/// What is watched of a kind. Other projects' CRDs need not be installed, and only restarts need the budgets.
 pub fn query(kind: Kind, namespace: Option<&str>) -> Query {
-    let is_optional = [Kind::ROLLOUT, Kind::VERTICAL_POD_AUTOSCALER].contains(&kind);
+    let is_optional = [Kind::ROLLOUT, Kind::VERTICAL_POD_AUTOSCALER, Kind::POD_DISRUPTION_BUDGET].contains(&kind);
     let query = Query::all(kind).within(namespace);
     if is_optional { query.optional() } else { query }
 }
@@ -42,6 +44,7 @@ impl Cluster {
             pods: Cache::new(query(Kind::POD, namespace)),
             vpas: Cache::new(query(Kind::VERTICAL_POD_AUTOSCALER, namespace)),
             nodes: Cache::new(query(Kind::NODE, namespace)),
+            budgets: Cache::new(query(Kind::POD_DISRUPTION_BUDGET, namespace)),
         }
     }
 
@@ -62,7 +65,7 @@ impl Cluster {
             let (kind, on_rollout, wake) = (*kind, on_rollout.clone(), self.waking(queue, Self::users_of_workload));
             let mut interner = Interner::default();
             let slim = move |mut workload: Workload| {
-                workload.slim();
+                workload.slim_as_target();
                 interner.share_meta(&mut workload.metadata);
                 Some(workload)
             };
@@ -91,7 +94,7 @@ impl Cluster {
             if !is_kept(&pod) {
                 return None;
             }
-            strip(&mut pod.metadata);
+            slim_pod(&mut pod);
             Some(packer.pack(pod))
         };
         app.watch(
@@ -99,14 +102,31 @@ impl Cluster {
             slim,
             self.waking(queue, |cluster, change| cluster.owners_of(change, |pod: &PackedPod| &pod.common().metadata)),
         );
-        let slim = |WatchedVpa(mut vpa)| {
+        let slim = |mut vpa: Vpa| {
             strip(&mut vpa.metadata);
             Some(vpa)
         };
         app.watch(&self.vpas, slim, self.waking(queue, Self::users_of_vpa));
+        let mut interner = Interner::default();
+        let slim = move |mut budget: Budget| {
+            strip(&mut budget.metadata);
+            interner.share_meta(&mut budget.metadata);
+            Some(budget)
+        };
+        app.watch(
+            &self.budgets,
+            slim,
+            self.waking(queue, |cluster, change| {
+                cluster.canaries_in(&*change.key.namespace, |it| it.status.phase.is_run())
+            }),
+        );
+        let slim = |mut node: Node| {
+            node.keep_readiness_only();
+            Some(node)
+        };
         app.watch(
             &self.nodes,
-            Some,
+            slim,
             self.waking(queue, |cluster, _| cluster.canaries_in(None, |it| it.status.phase.is_run())),
         );
     }
@@ -116,7 +136,7 @@ impl Cluster {
         let [deployments, stateful_sets, rollouts] = self.workloads.each_ref().map(|(_, cache)| cache.state());
         let required = [self.canaries.state(), self.replica_sets.state(), self.pods.state(), self.nodes.state()];
         required.into_iter().chain([deployments, stateful_sets]).all(|state| state == State::Synced)
-            && ![rollouts, self.vpas.state()].contains(&State::Syncing)
+            && ![rollouts, self.vpas.state(), self.budgets.state()].contains(&State::Syncing)
     }
 
     pub fn view(&self, namespace: &str) -> View {
@@ -125,6 +145,9 @@ impl Cluster {
             pods: self.pods.unpack(namespace, |_| true),
             vpas: self.vpas.list(namespace),
             nodes: self.nodes.list(None),
+            budgets: self.budgets.list(namespace),
+            has_unknown_budgets: self.budgets.state() != State::Synced
+                || !self.budgets.unreadable(namespace).is_empty(),
             ..self.view_for_admission(namespace)
         }
     }
@@ -186,8 +209,7 @@ impl Cluster {
 
     fn users_of_vpa(&self, change: &Change<Vpa>) -> Vec<Key> {
         self.canaries_in(&*change.key.namespace, |canary| {
-            canary.vpa_name() == Some(&change.key.name)
-                || change.sides().any(|vpa| self.uses(canary, vpa.target_name()))
+            canary.vpa_name() == Some(&change.key.name) || change.sides().any(|vpa| self.uses(canary, &vpa.target.name))
         })
     }
 
@@ -220,23 +242,11 @@ impl Cluster {
     }
 }
 
-/// A VPA whose recommendation cannot be read has none, and still counts as a rival.
-#[derive(serde::Deserialize)]
-#[serde(try_from = "Raw")]
-struct WatchedVpa(Vpa);
-
-impl TryFrom<Raw> for WatchedVpa {
-    type Error = DecodeError;
-
-    fn try_from(raw: Raw) -> Result<Self, DecodeError> {
-        let without_status = |error| {
-            tracing::warn!(object = %raw.key(), %error, "cannot read a VPA's recommendation");
-            let mut vpa: Value = raw.decode()?;
-            vpa["status"] = json!({});
-            decode_value(&vpa)
-        };
-        raw.decode().or_else(without_status).map(Self)
-    }
+/// Labels matter only to a disruption budget, and so only on a pod that a resize may restart.
+pub fn slim_pod(pod: &mut Pod) {
+    let labels = if pod.may_restart_on_resize() { pod.metadata.labels.clone() } else { TextMap::default() };
+    (pod.metadata.labels, pod.metadata.annotations) = (labels, TextMap::default());
+    pod.forget_placement();
 }
 
 /// For the kinds whose labels and annotations no rule reads.

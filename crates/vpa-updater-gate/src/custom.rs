@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use trimtab_core::object::{Key, Kind, Meta, Owner, Text, group_of};
-use trimtab_core::vpa::{Target, Workload};
+use trimtab_core::vpa::Target;
+use trimtab_core::workload::Workload;
 use trimtab_runtime::{Api, lock};
 
 /// Finds out, through API discovery, which kinds have a `scale` subresource.

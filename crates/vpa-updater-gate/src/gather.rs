@@ -11,7 +11,8 @@ use std::sync::Arc;
 use trimtab_core::leader_worker_set::{Member, NAME_LABEL};
 use trimtab_core::object::{Kind, Owner, Text};
 use trimtab_core::pod::Pod;
-use trimtab_core::vpa::{Admission, Mode, Recount, Snapshot, Target, Vpa, Workload, Workloads, may_restart};
+use trimtab_core::vpa::{Admission, Mode, Recount, Snapshot, Target, Vpa, Workloads};
+use trimtab_core::workload::Workload;
 use trimtab_runtime::cache::State;
 use trimtab_runtime::{Cache, Versioned};
 
@@ -103,7 +104,7 @@ impl Gatherer {
         for index in 0..snapshot.budgets.len() {
             let budget = Arc::clone(&snapshot.budgets[index]);
             let covers = |pod: &Pod| budget.selects(&pod.metadata);
-            let exposes = |pod: &Pod| may_restart(pod) && covers(pod);
+            let exposes = |pod: &Pod| pod.may_restart_on_resize() && covers(pod);
             let is_exposed = snapshot.pods[..own].iter().any(|pod| covers(pod))
                 && self.caches.pods.list(&**namespace).iter().any(|pod| exposes(pod.common()));
             let Some(query) = is_exposed.then(|| budget.label_query()).flatten() else { continue };

@@ -115,6 +115,7 @@ fn audience(reason: Reason) -> Audience {
         | Reason::BelowMinReplicas
         | Reason::ScaledToZero
         | Reason::ToleranceExhausted
+        | Reason::DoNotEvict
         | Reason::PdbBlocked
         | Reason::GroupDisrupted
         | Reason::RunsToCompletion

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use trimtab_core::object::{Key, Kind};
 use trimtab_core::pod::Pod;
-use trimtab_core::vpa::{Vpa, Workload};
+use trimtab_core::vpa::Vpa;
+use trimtab_core::workload::Workload;
 use trimtab_runtime::{Api, Cache, Query, Versioned};
 
 /// The readings for one decision on one VPA. Each is made once.

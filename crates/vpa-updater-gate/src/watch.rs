@@ -8,7 +8,8 @@ use trimtab_core::disruption::Budget;
 use trimtab_core::leader_worker_set::Member;
 use trimtab_core::object::{Key, Kind, Labels, Meta, Owner, Text};
 use trimtab_core::pod::Pod;
-use trimtab_core::vpa::{self, AdmissionLease, LimitRange, Settings, Target, Vpa, WELL_KNOWN, Workload};
+use trimtab_core::vpa::{self, AdmissionLease, LimitRange, Settings, Target, Vpa, WELL_KNOWN};
+use trimtab_core::workload::Workload;
 use trimtab_runtime::cache::{Change, Interner, PackedPod, Packer};
 use trimtab_runtime::{App, Cache, Query, Queue, lock};
 
@@ -57,7 +58,11 @@ impl Caches {
             Self::on_vpa,
         );
         let mut packer = Packer::default();
-        watches.add_as(&caches.pods, |pod: &mut Pod| &mut pod.metadata, move |pod| packer.pack(pod), Self::on_pod);
+        let pack = move |mut pod: Pod| {
+            pod.forget_placement();
+            packer.pack(pod)
+        };
+        watches.add_as(&caches.pods, |pod: &mut Pod| &mut pod.metadata, pack, Self::on_pod);
         watches.add(
             &caches.budgets,
             |it| &mut it.metadata,
@@ -208,6 +213,7 @@ fn slim(metadata: &mut Meta, interner: &mut Interner) {
 }
 
 fn slim_workload(workload: &mut Workload, interner: &mut Interner) {
+    workload.keep_scale_only();
     slim(&mut workload.metadata, interner);
     workload.selector.iter_mut().for_each(|selector| interner.maps.share(&mut selector.match_labels));
 }

@@ -133,19 +133,8 @@ impl<'a> Set<'a> {
         eventually("the guard denies an eviction", || self.rehearse(0), by_guard).expect_err("it does");
     }
 
-    /// An eviction that is a dry run only by its `deleteOptions`, as `kubectl drain --dry-run=server` sends it.
     pub fn rehearse(&self, group: usize) -> Result<(), String> {
-        let pod = &self.groups[group][0];
-        let eviction = json!({
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod},
-            "deleteOptions": {"dryRun": ["All"]},
-        });
-        let file = tempfile::NamedTempFile::new().expect("a temporary file");
-        std::fs::write(&file, eviction.to_string()).expect("it can be written");
-        let path = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", self.t.name());
-        self.t.try_kubectl(&["create", "--raw", &path, "--filename", &file.path().to_string_lossy()]).map(drop)
+        self.t.dry_run_eviction(&self.groups[group][0])
     }
 
     /// Evicts two pods of every group at the same moment. Returns the groups that lost one, and the refusals.

@@ -19,24 +19,45 @@ fn protect(t: &Test, name: &str, apps: &[&str], min_available: u32) {
     });
 }
 
+fn first_pod(t: &Test, app: &str) -> String {
+    name_of(&t.pods(&format!("app={app}"))[0]).to_owned()
+}
+
+/// Has the API server refuse to evict the pod of `app`, by an admission policy, which the updater cannot foresee.
+fn refuse_evictions(t: &Test, app: &str) {
+    let (name, pod) = (t.name(), first_pod(t, app));
+    let apply = |kind: &str, spec: Value| {
+        t.apply(json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}))
+    };
+    let rule =
+        json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"]});
+    let validation = json!({"expression": format!("request.name != '{pod}'"), "message": "this pod stays"});
+    apply(
+        "ValidatingAdmissionPolicy",
+        json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}),
+    );
+    let here = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}});
+    apply(
+        "ValidatingAdmissionPolicyBinding",
+        json!({"policyName": name, "validationActions": ["Deny"], "matchResources": here}),
+    );
+    let is_refused = |seen: &Result<(), String>| seen.as_ref().is_err_and(|why| why.contains("this pod stays"));
+    eventually("the policy is in force", || t.dry_run_eviction(&pod), is_refused).expect_err("it is");
+}
+
 #[test]
 fn a_refused_eviction_delays_no_other_vpa_and_is_not_retried_hot() {
     let t = start!(kubelets);
     // There is one token for the whole test, so the other VPA moves only if a refusal costs none.
     let updater = updater(&t).arg("--eviction-rate-limit=0.0001").private();
-    let never_ready = json!({"tcpSocket": {"port": 1}, "periodSeconds": 3600});
-    t.apply(Workload::deployment("stuck").edit_container(|container| container["readinessProbe"] = never_ready));
-    deploy(&t, &[("web", 1)]);
+    deploy(&t, &[("web", 1), ("stuck", 1)]);
     let web = only_pod(&t, "web");
-    let is_running = |pods: &Vec<Value>| pods.iter().any(|pod| pod["status"]["phase"] == "Running");
-    eventually("the unready pod runs", || t.pods("app=stuck"), is_running);
-    protect(&t, "stuck", &["stuck"], 1);
+    refuse_evictions(&t, "stuck");
 
     autoscale(&t, "stuck", &json!({"minReplicas": 1}));
-    let event = t.wait_event("vpa/stuck", "PdbBlocked");
-    assert!(event.type_ == "Normal" && event.message.contains("unhealthyPodEvictionPolicy: AlwaysAllow"), "{event:?}");
+    let event = t.wait_event("vpa/stuck", "EvictionFailed");
+    assert!(event.type_ == "Warning" && event.message.contains("this pod stays"), "{event:?}");
     let tries = eventually("the eviction is retried", || evictions(&updater, "stuck"), |tries| tries.len() >= 2);
-    assert!(tries.iter().all(|call| call.code == 429), "{tries:?}");
     assert!(tries[1].at.duration_since(tries[0].at) >= SignedDuration::from_secs(5), "{tries:?}");
     assert!(t.get("vpa/stuck")["metadata"]["annotations"][ROUND].is_null());
 
@@ -44,33 +65,39 @@ fn a_refused_eviction_delays_no_other_vpa_and_is_not_retried_hot() {
     let edited = Timestamp::now();
     set_min_replicas(&t, "web", 1);
     timed("from minReplicas: 1 to the eviction, beside a blocked VPA", edited, PROMPT, || wait_evicted(&t, &web));
-    let failed = updater.metrics().sum("vpa_updater_failed_eviction_attempts_total", &[("reason", "PdbBlocked")]);
+    let failed = updater.metrics().sum("vpa_updater_failed_eviction_attempts_total", &[("reason", "EvictionFailed")]);
     assert!(failed >= Some(2.0));
-    let logs = updater.logs();
-    assert!(
-        !logs.lines().any(|line| line.contains("stuck") && (line.contains("WARN") || line.contains("ERROR"))),
-        "{logs}"
-    );
 }
 
 #[test]
-fn a_budget_without_room_is_foreseen_and_two_budgets_are_reported() {
+fn no_eviction_is_tried_that_the_api_server_would_refuse() {
     let t = start!(kubelets);
+    let never_ready = json!({"tcpSocket": {"port": 1}, "periodSeconds": 3600});
+    t.apply(Workload::deployment("unready").edit_container(|container| container["readinessProbe"] = never_ready));
     deploy(&t, &[("web", 1), ("twice", 1)]);
-    let web = only_pod(&t, "web");
+    let is_running = |pods: &Vec<Value>| pods.iter().any(|pod| pod["status"]["phase"] == "Running");
+    eventually("the unready pod runs", || t.pods("app=unready"), is_running);
+    let [web, twice, unready] = ["web", "twice", "unready"].map(|app| format!("pod/{}", first_pod(&t, app)));
     protect(&t, "web", &["web"], 1);
+    protect(&t, "unready", &["unready"], 1);
     protect(&t, "first", &["twice"], 0);
     protect(&t, "second", &["twice"], 0);
     let updater = updater(&t).private();
-    for name in ["web", "twice"] {
-        autoscale(&t, name, &json!({"minReplicas": 1}));
+
+    for (app, pod, cause) in [
+        ("web", &web, "PodDisruptionBudget web has 0 disruptions left"),
+        ("twice", &twice, "more than one PodDisruptionBudget selects the pod (first, second)"),
+        ("unready", &unready, "unhealthyPodEvictionPolicy: AlwaysAllow"),
+    ] {
+        autoscale(&t, app, &json!({"minReplicas": 1}));
+        let event = t.wait_event(pod, "PdbBlocked");
+        assert!(event.message.contains(cause), "{event:?}");
+        assert!(evictions(&updater, app).is_empty());
+        assert!(t.try_evict(&first_pod(&t, app)).is_err(), "the API server would evict {app}");
     }
 
-    let failed = t.wait_event("vpa/twice", "EvictionFailed");
-    assert!(failed.type_ == "Warning" && failed.message.contains("more than one PodDisruptionBudget"), "{failed:?}");
-    assert!(t.wait_event(&web, "PdbBlocked").message.contains("PodDisruptionBudget web has 0 disruptions left"));
-    assert!(evictions(&updater, "web").is_empty());
-
+    t.patch("pdb/unready", json!({"spec": {"unhealthyPodEvictionPolicy": "AlwaysAllow"}}));
+    wait_evicted(&t, &unready);
     t.patch("pdb/web", json!({"spec": {"minAvailable": 0}}));
     wait_evicted(&t, &web);
 }

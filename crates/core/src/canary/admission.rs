@@ -35,14 +35,14 @@ pub fn admit(snapshot: &Snapshot<'_>, kind: WorkloadKind, old: &Value, new: &Val
     }) else {
         return untouched;
     };
-    let stored = pods::resources(&before.spec.template.spec);
+    let stored = pods::resources(&before.template.spec);
     let (Some(validated), Some(standing)) =
         (&canary.status.recommendation.validated_resources, result::standing(&canary.spec, &canary.status, &stored))
     else {
         return untouched;
     };
 
-    let incoming = pods::resources(&after.spec.template.spec).over(validated);
+    let incoming = pods::resources(&after.template.spec).over(validated);
     let is_stale_manifest = canary.spec.persistence.git_ops.enabled
         && incoming != *validated
         && canary.status.persistence.replaced_resources.iter().any(|replaced| replaced.over(validated) == incoming);

@@ -1,10 +1,12 @@
 //! From the source's values to a candidate: the baseline, the limit policy and the thresholds.
 
+use super::api::Selection;
 use super::api::{RefreshMode, RefreshPolicy};
 use super::pass::{Command, Flow, Pass, error, wait};
 use super::resources::{Half, request_above_limit};
 use super::snapshot::Target;
 use super::{Reason, ResourceMap};
+use crate::model::vpa::Recommendation;
 use crate::object::Text;
 use crate::pod::{Amounts, Resource, Resources};
 use std::collections::BTreeMap;
@@ -124,12 +126,19 @@ fn vpa_requests(pass: &mut Pass<'_>, target: &Target<'_>, current: &ResourceMap)
         return wait(Reason::VPANotFound, format!("VerticalPodAutoscaler {name} does not exist"));
     };
     if !target.is_target_of(vpa) {
-        let theirs = vpa.target();
-        let message = format!("VPA {name} targets {} {}, not {}", theirs.kind, theirs.name, target.reference);
+        let message = format!("VPA {name} targets {}, not {}", vpa.target, target.reference);
         return error(Reason::VPATargetMismatch, message);
     }
+    if let Some(fault) = vpa.fault.as_ref().filter(|_| vpa.has_unreadable_status) {
+        return wait(Reason::NoRecommendation, format!("VPA {name} cannot be read: {fault}"));
+    }
+    let selected = |recommendation: &Recommendation| match source.selection {
+        Selection::Target => recommendation.target,
+        Selection::LowerBound => recommendation.lower,
+        Selection::UpperBound => recommendation.upper,
+    };
     let requests: Requests =
-        vpa.requests(source.selection).map(|(name, amounts)| (name.clone(), rounded(amounts))).collect();
+        vpa.recommendations.iter().map(|(name, it)| (name.clone(), rounded(selected(it)))).collect();
     if with_limits(&requests, current, &pass.spec.refresh_policy).values().next().is_none() {
         return wait(Reason::NoRecommendation, format!("VPA {name} recommends nothing for a request of the template"));
     }

@@ -130,8 +130,8 @@ pub enum Reason {
     Aborted, OOMKilled, PodEvicted, ContainerRestarted, ResizeInfeasible, ResourcesChanged, PodUnready, ResizeTimeout,
     CpuThrottled, MetricsUnavailable, ScaledDown, TargetChanged, CandidateChanged, NodeRestarted,
     // Progress.
-    Resend, Step, ResizeInProgress, WaitingForPods, AnalysisWindow, Measure, Pausing, MetricsPending, StepPassed,
-    Validated,
+    Resend, Step, ResizeInProgress, PdbBlocked, WaitingForPods, AnalysisWindow, Measure, Pausing, MetricsPending,
+    StepPassed, Validated,
     // Rollback.
     RollbackInProgress, RolledBack, RollbackStuck, RollbackAbandoned,
     // Events only.

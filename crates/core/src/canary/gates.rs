@@ -1,11 +1,11 @@
 //! What must hold before a run starts.
 
 use super::candidate::Candidate;
-use super::pass::{Flow, Pass, count, error, wait};
+use super::pass::{Flow, Pass, error, wait};
 use super::resources::Half;
 use super::snapshot::Target;
 use super::{Purpose, Reason, Resize, ResourceMap, pods, progress};
-use crate::pod::{QosClass, Resource, Resources};
+use crate::pod::{QosClass, Resource};
 use std::ops::ControlFlow::Continue;
 
 /// Refuses a resize that the API server would refuse, there or on the way back, and one that restarts containers.
@@ -15,20 +15,20 @@ pub fn resizable(pass: &Pass<'_>, target: &Target<'_>, candidate: &Candidate) ->
     if template.is_for_windows {
         return error(Reason::ResizeUnsupported, "Windows pods cannot be resized in place");
     }
-    if template.spec.resources.as_deref().is_some_and(|resources| *resources != Resources::default()) {
+    if template.has_pod_level_resources {
         return error(Reason::ResizeUnsupported, "pods with pod-level resources cannot be resized in place");
     }
     if pass.settings.server_minor_version < 34 {
         let mut memory_limits =
             changes().filter(|value| (value.half, value.resource) == (Half::Limits, Resource::Memory));
-        if let Some(value) = memory_limits.find(|value| !pods::restarts(&template.spec, value)) {
+        if let Some(value) = memory_limits.find(|value| !pods::restarts(template, value)) {
             let message =
                 format!("before Kubernetes 1.34, {value} can be lowered, or rolled back, only with a restart");
             return error(Reason::ResizeUnsupported, message);
         }
     }
     same_qos_class(target, &candidate.values)?;
-    match changes().find(|value| pods::restarts(&template.spec, value)) {
+    match changes().find(|value| pods::restarts(template, value)) {
         Some(value) if !pass.spec.safety.allow_container_restart => error(
             Reason::RestartRequired,
             format!("its resizePolicy restarts the container when {value} changes; set safety.allowContainerRestart"),
@@ -38,8 +38,8 @@ pub fn resizable(pass: &Pass<'_>, target: &Target<'_>, candidate: &Candidate) ->
 }
 
 fn same_qos_class(target: &Target<'_>, values: &ResourceMap) -> Flow {
-    let template = target.pods.is_empty().then_some(&target.template().spec);
-    for spec in target.pods.iter().map(|pod| &pod.spec).chain(template) {
+    let template = target.pods.is_empty().then_some(target.template());
+    for spec in target.pods.iter().map(|pod| &*pod.spec).chain(template) {
         let (before, after) = (pods::qos_class(spec, &ResourceMap::default()), pods::qos_class(spec, values));
         if before != after {
             let advice = match before {
@@ -57,7 +57,7 @@ fn same_qos_class(target: &Target<'_>, values: &ResourceMap) -> Flow {
 
 /// Waits for a workload that can spare a pod, and on which harm would be the candidate's doing.
 pub fn steady(pass: &Pass<'_>, target: &Target<'_>) -> Flow {
-    let (safety, name, replicas) = (&pass.spec.safety, &target.reference, count(target.workload.replicas()));
+    let (safety, name, replicas) = (&pass.spec.safety, &target.reference, target.replicas());
     if replicas == 0 {
         return wait(Reason::ScaledToZero, format!("{name} is scaled to zero"));
     }

@@ -3,7 +3,7 @@
 //! Only the candidate's containers in the selected pods can fail a run.
 
 use super::api::SelectedPod;
-use super::pass::{Command, Pass, count};
+use super::pass::{Command, Pass};
 use super::run::Run;
 use super::snapshot::{NoTarget, Target};
 use super::{PodState, Purpose, Reason, ResourceMap, candidate, idle, pods};
@@ -144,10 +144,10 @@ fn rejected(pass: &mut Pass<'_>, Subject { entry, pod, candidate, .. }: &Subject
 
 /// A pod is not to blame while its node is down, and gets `unreadyTimeout` to recover once the node is back.
 fn is_overdue(pass: &mut Pass<'_>, pod: &Pod, deadline: Timestamp) -> bool {
-    let node = pass.snapshot.node_readiness(pod);
+    let node = pass.snapshot.node_of(pod);
     let recovered =
-        node.and_then(|node| node.last_transition_time).map(|at| pass.spec.safety.unready_timeout.after(at));
-    node.is_none_or(|node| node.holds) && pass.reached(deadline.max(recovered.unwrap_or(deadline)))
+        node.and_then(|node| node.readiness_changed_at).map(|at| pass.spec.safety.unready_timeout.after(at));
+    node.is_none_or(|node| !node.not_ready) && pass.reached(deadline.max(recovered.unwrap_or(deadline)))
 }
 
 /// A container that has restarted since its pod was selected.
@@ -196,7 +196,7 @@ fn interruptions<'a>(pass: &mut Pass<'a>, run: &Run<'_>) -> Result<&'a Target<'a
             return Stop::interruption(Reason::TargetNotFound, message);
         }
     };
-    let (name, replicas) = (&target.reference, count(target.workload.replicas()));
+    let (name, replicas) = (&target.reference, target.replicas());
     if replicas == 0 {
         return Stop::interruption(Reason::ScaledToZero, format!("{name} was scaled to zero"));
     }

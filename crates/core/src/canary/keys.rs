@@ -1,9 +1,9 @@
 //! The names of annotations and finalizers. Users store them, so none may change.
 
+pub use crate::model::keys::HOLD;
+
 /// The finalizer that a canary carries during a run.
 pub const FINALIZER: &str = "trimtab.dev/resource-canary";
-/// On a canary's target during a run: the canary's name. The VPA updater leaves such a workload alone.
-pub const HOLD: &str = "trimtab.dev/resource-canary";
 /// On a canary: each new value takes the VPA's present recommendation as the candidate.
 pub const CAPTURE: &str = "trimtab.dev/capture";
 /// On a canary: each new value forgets that the candidate has failed.

@@ -26,6 +26,7 @@ mod pods;
 mod progress;
 mod query;
 mod resources;
+mod restarts;
 mod result;
 mod rollback;
 mod run;
@@ -33,7 +34,6 @@ mod snapshot;
 mod split;
 #[cfg(test)]
 mod tests;
-mod vpa;
 mod workload;
 
 pub use admission::{Admission, admit};
@@ -48,6 +48,5 @@ pub use pass::{Settings, decide};
 pub use progress::step_pods;
 pub use query::{Query, Sample, check_prometheus_url};
 pub use resources::ResourceMap;
-pub use snapshot::{Node, Snapshot};
-pub use vpa::Vpa;
+pub use snapshot::Snapshot;
 pub use workload::{Workload, WorkloadKind, WorkloadRef};

@@ -3,6 +3,7 @@
 use super::api::{Duration, Fault, Spec, Tokens};
 use super::keys;
 use super::keys::{FINALIZER, HOLD};
+use super::restarts::Restarts;
 use super::snapshot::{NoTarget, Target};
 use super::{Action, Canary, Decision, Details, Feedback, Notice, Outcome, Phase, Query, Reason};
 use super::{Resize, ResourceMap, Snapshot, Status, Write, doubt, idle, pods, progress, result, run};
@@ -57,6 +58,7 @@ pub fn decide(
         feedback,
         now: condition::whole_seconds(now),
         target: target.as_ref(),
+        restarts: Restarts::new(snapshot),
         status: canary.status.clone(),
         details: Details::default(),
         trial: None,
@@ -134,6 +136,7 @@ pub(super) struct Pass<'a> {
     pub feedback: &'a Feedback,
     pub now: Timestamp,
     pub target: Result<&'a Target<'a>, &'a NoTarget>,
+    pub restarts: Restarts<'a>,
 
     /// The status as it will be written. `canary.status` stays as it was read.
     pub status: Status,

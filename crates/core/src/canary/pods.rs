@@ -2,17 +2,12 @@
 
 use super::ResourceMap;
 use super::resources::{Half, Value, overlay};
-use crate::pod::{ConditionType, Container, Pod, PodCondition, PodSpec, QosClass, Resource};
+use crate::pod::{ConditionType, Pod, PodCondition, PodSpec, QosClass, Resource};
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
-/// The containers that can be resized: the main ones and the sidecars.
-pub fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
-    spec.containers.iter().chain(spec.init_containers.iter().filter(|container| container.is_sidecar()))
-}
-
 pub fn resources(spec: &PodSpec) -> ResourceMap {
-    ResourceMap::of(containers(spec))
+    ResourceMap::of(spec.resizable_containers())
 }
 
 /// The field of the spec that lists this container.
@@ -22,7 +17,8 @@ pub fn list_of(spec: &PodSpec, container: &str) -> &'static str {
 
 /// Whether changing `value` restarts its container, by the container's `resizePolicy`.
 pub fn restarts(spec: &PodSpec, value: &Value<'_>) -> bool {
-    containers(spec).any(|container| container.name == *value.container && container.restarts_on_resize(value.resource))
+    spec.resizable_containers()
+        .any(|container| container.name == *value.container && container.restarts_on_resize(value.resource))
 }
 
 /// Whether going from `before` to `after` restarts a container.

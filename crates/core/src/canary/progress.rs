@@ -101,6 +101,9 @@ fn resend(pass: &mut Pass<'_>, run: &mut Run<'_>) -> Flow {
     let mut unsent = Vec::new();
     for (entry, pod) in run.selected_mut() {
         if entry.state == PodState::Resizing && !pods::matches(pod, &candidate) {
+            if let Some(blocker) = pass.restarts.blocker(pod, &candidate) {
+                return wait(Reason::PdbBlocked, blocker);
+            }
             entry.requested_at = pass.now;
             unsent.push(pod);
         }
@@ -110,7 +113,7 @@ fn resend(pass: &mut Pass<'_>, run: &mut Run<'_>) -> Flow {
 
 fn select<'a>(pass: &mut Pass<'a>, run: &mut Run<'a>, target: &Target<'a>, wanted: usize) -> Flow {
     let candidate = run.record.candidate_resources.clone();
-    let mut chosen = Vec::new();
+    let (mut chosen, mut blocked) = (Vec::new(), None);
     for pod in selectable(pass, target, &candidate) {
         if run.is_selected(pod) {
             continue;
@@ -120,6 +123,10 @@ fn select<'a>(pass: &mut Pass<'a>, run: &mut Run<'a>, target: &Target<'a>, wante
         let slots = if restarts { 1 } else { count(pass.spec.rollout.max_concurrent_resizes) };
         if run.record.pods.len() >= wanted || run.record.count(PodState::Resizing) >= slots {
             break;
+        }
+        if let Some(blocker) = pass.restarts.blocker(pod, &candidate) {
+            blocked.get_or_insert(blocker);
+            continue;
         }
         let restart_count = |name| pod.status.container(name).map_or(0, |status| status.restart_count);
         let entry = SelectedPod {
@@ -134,7 +141,8 @@ fn select<'a>(pass: &mut Pass<'a>, run: &mut Run<'a>, target: &Target<'a>, wante
         run.select(entry, pod);
         chosen.push(pod);
     }
-    resize(pass, Reason::Step, &chosen, Purpose::Step, &candidate)
+    resize(pass, Reason::Step, &chosen, Purpose::Step, &candidate)?;
+    blocked.map_or(Continue(()), |blocker| wait(Reason::PdbBlocked, blocker))
 }
 
 /// Ends the pass by resizing `pods`, unless there are none.

@@ -161,7 +161,7 @@ fn patch(target: &Target<'_>, values: &ResourceMap) -> String {
     lines.push("spec:\n  template:\n    spec:".to_owned());
 
     let mut containers: Vec<_> = values.iter().filter(|(_, resources)| **resources != Resources::default()).collect();
-    let list_of = |name: &str| pods::list_of(&target.template().spec, name);
+    let list_of = |name: &str| pods::list_of(target.template(), name);
     containers.sort_by_key(|(name, _)| list_of(name));
     for list in containers.chunk_by(|(a, _), (b, _)| list_of(a) == list_of(b)) {
         lines.push(format!("      {}:", list_of(list[0].0)));

@@ -1,4 +1,4 @@
-//! Undoing a run: every selected pod gets its own values back, whatever the gates say.
+//! Undoing a run: every selected pod gets its own values back. Only a disruption budget can make it wait.
 
 use super::api::{Duration, Rollback, SelectedPod};
 use super::harm::{self, Stop};
@@ -66,6 +66,10 @@ pub fn resume(pass: &mut Pass<'_>, run: &mut Run<'_>, mut rollback: Rollback) ->
         let message = format!("waiting for the rollback of {names}{}", obstacle(pass, first));
         return Verdict::new(Action::Wait, Reason::RollbackInProgress, message).then(Phase::RollingBack);
     }
+    let mut blockers = outstanding.iter().filter_map(|it| pass.restarts.blocker(it.pod, it.next.as_ref()?));
+    if let Some(blocker) = blockers.next().filter(|_| sent.is_empty()) {
+        return Verdict::new(Action::Wait, Reason::PdbBlocked, blocker).then(Phase::RollingBack);
+    }
     pass.show_pods(sent);
     pass.details.denied = Some(rollback.denied);
     Verdict::new(Action::Rollback, rollback.reason, format!("rolling back {names}")).then(Phase::RollingBack)
@@ -127,6 +131,7 @@ fn lowers_memory_limit(original: &ResourceMap, candidate: &ResourceMap) -> bool 
 fn send<'a>(pass: &mut Pass<'_>, run: &Run<'_>, rollback: Rollback, outstanding: &[Outstanding<'a>]) -> Vec<&'a Pod> {
     let mut due: Vec<_> = outstanding.iter().filter_map(|it| Some((it.pod, it.next.as_ref()?))).collect();
     if run.is_restarting(pass) {
+        due.retain(|(pod, values)| pass.restarts.blocker(pod, values).is_none());
         due.sort_by_key(|(pod, values)| {
             let was_refused = pass.feedback.refusal(pod, Purpose::Rollback, values, pass.now).is_some();
             (was_refused, pod.is_ready(), &pod.metadata.name)
@@ -143,7 +148,7 @@ fn send<'a>(pass: &mut Pass<'_>, run: &Run<'_>, rollback: Rollback, outstanding:
 /// A pod whose kubelet is away or holds the resize back is not restarting, and must not keep the others waiting.
 fn is_one_restarting(pass: &Pass<'_>, outstanding: &[Outstanding<'_>]) -> bool {
     outstanding.iter().any(|Outstanding { pod, next }| {
-        next.is_none() && !pods::is_held_back(pod) && pass.snapshot.node_readiness(pod).is_none_or(|node| node.holds)
+        next.is_none() && !pods::is_held_back(pod) && pass.snapshot.node_of(pod).is_none_or(|node| !node.not_ready)
     })
 }
 
@@ -154,10 +159,13 @@ fn is_one_recovering(pass: &mut Pass<'_>, run: &Run<'_>, rollback: Rollback) -> 
         && !pass.elapsed(patience, rollback.since)
 }
 
-/// What the API server or the kubelet has against restoring the pod, ready to append to a message.
+/// What the API server, a budget or the kubelet has against restoring the pod, ready to append to a message.
 fn obstacle(pass: &Pass<'_>, Outstanding { pod, next }: &Outstanding<'_>) -> String {
     match next.as_ref().and_then(|values| pass.feedback.refusal(pod, Purpose::Rollback, values, pass.now)) {
         Some(refusal) => format!("; the API server says: {}", refusal.message),
-        None => pods::kubelet_remark(pod),
+        None => match next.as_ref().and_then(|values| pass.restarts.blocker(pod, values)) {
+            Some(blocker) => format!("; {blocker}"),
+            None => pods::kubelet_remark(pod),
+        },
     }
 }

@@ -39,7 +39,7 @@ impl<'a> Run<'a> {
     /// Whether resizing restarts a container, so that pods must go one at a time.
     pub fn is_restarting(&self, pass: &Pass<'_>) -> bool {
         let Validation { baseline_resources: baseline, candidate_resources: candidate, .. } = &self.record;
-        pass.target.is_ok_and(|target| pods::restarts_between(&target.template().spec, baseline, candidate))
+        pass.target.is_ok_and(|target| pods::restarts_between(target.template(), baseline, candidate))
             || self.selected().any(|(entry, pod)| pods::restarts_between(&pod.spec, &entry.original, candidate))
     }
 

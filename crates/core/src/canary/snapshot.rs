@@ -1,11 +1,13 @@
 //! The objects around a canary, and how they belong together.
 
 use super::keys::HOLD;
-use super::workload::{Template, controls};
-use super::{Canary, ResourceMap, Vpa, Workload, WorkloadKind, WorkloadRef, pods};
-use crate::object::{Kind, Meta, Text};
-use crate::pod::{ConditionType, Pod, PodCondition, PodStatus};
-use serde::Deserialize;
+use super::workload::controls;
+use super::{Canary, ResourceMap, Workload, WorkloadKind, WorkloadRef, pods};
+use crate::disruption::Budget;
+use crate::model::vpa::{Mode, Vpa};
+use crate::node::Node;
+use crate::object::{Kind, Meta};
+use crate::pod::{Pod, PodSpec};
 use std::cmp::Reverse;
 
 /// The objects of one namespace, and the cluster's nodes. Their order does not matter.
@@ -24,28 +26,10 @@ pub struct Snapshot<'a> {
     pub vpas: Vec<&'a Vpa>,
     /// The nodes. One that is missing counts as Ready.
     pub nodes: Vec<&'a Node>,
-}
-
-/// A node's name and readiness.
-#[derive(Clone, Debug, Deserialize, PartialEq)]
-#[serde(from = "RawNode")]
-pub struct Node {
-    pub(super) name: Text,
-    pub(super) ready: Option<PodCondition>,
-}
-
-/// A node's conditions have the shape of a pod's.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawNode {
-    metadata: Meta,
-    status: PodStatus,
-}
-
-impl From<RawNode> for Node {
-    fn from(RawNode { metadata, status }: RawNode) -> Self {
-        Self { name: metadata.name, ready: status.condition(ConditionType::Ready).cloned() }
-    }
+    /// The PodDisruptionBudgets.
+    pub budgets: Vec<&'a Budget>,
+    /// Whether some budgets could not be read. No Ready pod is restarted then.
+    pub has_unknown_budgets: bool,
 }
 
 /// A canary's workload, with its template and its pods.
@@ -68,8 +52,8 @@ pub(super) enum NoTarget {
 }
 
 impl<'a> Target<'a> {
-    pub fn template(&self) -> &'a Template {
-        &self.holder.spec.template
+    pub fn template(&self) -> &'a PodSpec {
+        &self.holder.template.spec
     }
 
     pub fn revision(&self) -> &'a str {
@@ -80,12 +64,16 @@ impl<'a> Target<'a> {
         self.workload.is_updating(self.reference.kind, self.holder)
     }
 
+    pub fn replicas(&self) -> usize {
+        self.workload.replicas() as usize
+    }
+
     pub fn ready_pods(&self) -> usize {
         self.pods.iter().filter(|pod| pod.is_ready()).count()
     }
 
     pub fn is_target_of(&self, vpa: &Vpa) -> bool {
-        vpa.target().names(&self.reference) || vpa.target().names(&self.holder_reference)
+        [&self.reference, &self.holder_reference].iter().any(|it| it.is(&vpa.target.kind, &vpa.target.name))
     }
 }
 
@@ -112,7 +100,7 @@ impl<'a> Snapshot<'a> {
         let holder = find(&holder_reference)?;
         let mut pods = self.pods_of(reference.kind, &workload.metadata);
         pods::sort_by_stable_hash(&mut pods, &canary.metadata.uid);
-        let resources = pods::resources(&holder.spec.template.spec);
+        let resources = pods::resources(&holder.template.spec);
         Ok(Target { reference, workload, holder_reference, holder, resources, pods })
     }
 
@@ -128,14 +116,12 @@ impl<'a> Snapshot<'a> {
     }
 
     pub(super) fn active_vpa(&self, target: &Target<'_>) -> Option<&'a Vpa> {
-        let active = self.vpas.iter().copied().filter(|vpa| vpa.is_active() && target.is_target_of(vpa));
+        let active = self.vpas.iter().copied().filter(|vpa| vpa.mode != Some(Mode::Off) && target.is_target_of(vpa));
         active.min_by_key(|vpa| &vpa.metadata.name)
     }
 
-    /// The `Ready` condition of the pod's node, if that is known.
-    pub(super) fn node_readiness(&self, pod: &Pod) -> Option<&'a PodCondition> {
-        let name = pod.spec.node_name.as_ref()?;
-        self.nodes.iter().find(|node| node.name == *name)?.ready.as_ref()
+    pub(super) fn node_of(&self, pod: &Pod) -> Option<&'a Node> {
+        self.nodes.iter().copied().find(|node| Some(&node.metadata.name) == pod.node.as_ref())
     }
 
     fn workload(&self, reference: &WorkloadRef) -> Option<&'a Workload> {
@@ -147,11 +133,11 @@ impl<'a> Snapshot<'a> {
     fn holder_of(&self, canary: &Canary) -> Option<WorkloadRef> {
         let target = canary.spec.target_ref.workload()?;
         let rollout = (target.kind == WorkloadKind::Rollout).then(|| self.workload(&target)).flatten();
-        let Some(borrowed) = rollout.and_then(|rollout| rollout.spec.workload_ref.as_deref()) else {
+        let Some(borrowed) = rollout.and_then(|rollout| rollout.borrowed_from.as_deref()) else {
             return Some(target);
         };
         let deployment = WorkloadRef { kind: WorkloadKind::Deployment, name: borrowed.name.clone() };
-        borrowed.names(&deployment).then_some(deployment)
+        deployment.is(&borrowed.kind, &borrowed.name).then_some(deployment)
     }
 
     /// By ownership, never by labels: another workload's pods may well match the selector.

@@ -2,8 +2,12 @@
 
 use super::keys::HOLD;
 use super::{Canary, Snapshot, Workload};
+use crate::disruption::Budget;
 use crate::object::Meta;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+/// Leads to every pod that a resize is yet to restart, since it may use the budget of any canary. No object has this name.
+const RESTARTING: &str = "/restarting";
 
 impl<'a> Snapshot<'a> {
     /// Each canary, with a small snapshot that gives it the same decision as this one.
@@ -13,9 +17,12 @@ impl<'a> Snapshot<'a> {
             [Some(&*workload.metadata.name), workload.metadata.annotations.get(HOLD)]
         });
         let replica_sets = ByName::new(&self.replica_sets, |set| [owner(set)]);
-        let pods = ByName::new(&self.pods, |pod| [Some(&*pod.metadata.name), owner(&pod.metadata)]);
-        let vpas = ByName::new(&self.vpas, |vpa| [Some(&*vpa.metadata.name), Some(vpa.target_name())]);
-        let nodes = ByName::new(&self.nodes, |node| [Some(&*node.name)]);
+        let pods = ByName::new(&self.pods, |pod| {
+            [Some(&*pod.metadata.name), owner(&pod.metadata), pod.pending_restart().map(|_| RESTARTING)]
+        });
+        let vpas = ByName::new(&self.vpas, |vpa| [Some(&*vpa.metadata.name), Some(&*vpa.target.name)]);
+        let nodes = ByName::new(&self.nodes, |node| [Some(node.name())]);
+        let budgets = Budget::index(self.budgets.iter().copied());
 
         // The canary's target, and the workloads that it may borrow its template from.
         let templates = |workloads: &ByName<'a, '_, (_, &'a Workload)>, canary: &'a Canary| -> Vec<&'a str> {
@@ -32,10 +39,14 @@ impl<'a> Snapshot<'a> {
             let replica_sets = replica_sets.find([canary.target_name()]);
             let owners = replica_sets.iter().map(|set| &*set.name).chain([canary.target_name()]);
             let selected = canary.status.run().into_iter().flat_map(|run| &run.pods).map(|entry| &*entry.name);
-            let pods = pods.find(owners.chain(selected));
-            let nodes = nodes.find(pods.iter().filter_map(|pod| pod.spec.node_name.as_deref()));
+            let pods = pods.find(owners.chain(selected).chain([RESTARTING]));
+            let nodes = nodes.find(pods.iter().filter_map(|pod| pod.node.as_deref()));
             let vpas = vpas.find(templates.into_iter().chain(canary.vpa_name()));
-            (canary, Self { canaries, workloads, replica_sets, pods, vpas, nodes })
+            let may_restart = pods.iter().filter(|pod| pod.may_restart_on_resize());
+            let budgets = may_restart.flat_map(|pod| budgets.selecting(&pod.metadata.labels));
+            let budgets: BTreeMap<_, _> = budgets.map(|budget| (&budget.metadata.name, *budget)).collect();
+            let budgets = budgets.into_values().collect();
+            (canary, Self { canaries, workloads, replica_sets, pods, vpas, nodes, budgets, ..*self })
         })
     }
 }

@@ -1,25 +1,16 @@
 //! The three kinds of target, as far as rules read them.
 
 use super::keys::HOLD;
-use crate::object::{IntOrString, Kind, Meta, Owner, Text, TextMap};
-use crate::pod::{Container, PodSpec, Resources};
-use serde::Deserialize;
+use crate::object::{IntOrString, Kind, Meta, Owner, Text};
+use crate::pod::PodSpec;
 use std::fmt;
-use std::sync::Arc;
 
 const REVISION: &str = "deployment.kubernetes.io/revision";
 const ARGO_CD: &str = "argocd.argoproj.io/tracking-id";
 const FLUX: [&str; 2] = ["kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name"];
 
-/// A Deployment, a StatefulSet or an Argo Rollout.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default)]
-pub struct Workload {
-    /// Its metadata.
-    pub metadata: Meta,
-    pub(super) spec: WorkloadSpec,
-    pub(super) status: WorkloadStatus,
-}
+/// A Deployment, a StatefulSet or an Argo Rollout, with the spec of its pod template.
+pub type Workload = crate::workload::Workload<PodSpec>;
 
 /// The kinds that a canary can target.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -58,6 +49,12 @@ impl WorkloadKind {
     }
 }
 
+impl WorkloadRef {
+    pub(super) fn is(&self, kind: &str, name: &str) -> bool {
+        *self.name == *name && *self.kind.kind().name == *kind
+    }
+}
+
 impl fmt::Display for WorkloadRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.kind.kind(), self.name)
@@ -65,15 +62,12 @@ impl fmt::Display for WorkloadRef {
 }
 
 impl Workload {
-    /// The name of the workload whose template this Rollout borrows.
-    pub fn borrows_from(&self) -> Option<&str> {
-        self.spec.workload_ref.as_ref().map(|reference| &*reference.name)
-    }
-
-    /// Drops the labels and annotations that no rule reads.
-    pub fn slim(&mut self) {
+    /// Forgets what no decision reads, so that a cache is smaller and sees fewer changes.
+    pub fn slim_as_target(&mut self) {
         self.metadata.labels.retain(|key| FLUX.contains(&key));
         self.metadata.annotations.retain(|key| [REVISION, HOLD, ARGO_CD].contains(&key));
+        (self.selector, self.template.metadata) = Default::default();
+        self.template.spec.forget_placement();
     }
 
     /// The GitOps tool that applies it.
@@ -82,22 +76,18 @@ impl Workload {
         self.metadata.annotations.contains(ARGO_CD).then_some("Argo CD").or(flux)
     }
 
-    pub(super) fn replicas(&self) -> i32 {
-        self.spec.replicas.unwrap_or(1)
-    }
-
     /// Changes with the pod template alone. The generation would also change with the canary's own annotation.
     pub fn revision(&self, kind: WorkloadKind) -> &str {
         match kind {
             WorkloadKind::Deployment => self.metadata.annotations.get(REVISION),
-            WorkloadKind::StatefulSet => self.status.update_revision.as_deref(),
-            WorkloadKind::Rollout => self.status.current_pod_hash.as_deref(),
+            WorkloadKind::StatefulSet => self.status.as_ref().and_then(|it| it.update_revision.as_deref()),
+            WorkloadKind::Rollout => self.status.as_ref().and_then(|it| it.current_pod_hash.as_deref()),
         }
         .unwrap_or_default()
     }
 
     pub(super) fn is_updating(&self, kind: WorkloadKind, holder: &Self) -> bool {
-        let status = &self.status;
+        let status = self.status.clone().unwrap_or_default();
         let replacing = status.updated_replicas != self.replicas() || status.updated_replicas != status.replicas;
         is_behind(status.observed_generation.as_ref(), self)
             || match kind {
@@ -105,7 +95,7 @@ impl Workload {
                 // `currentRevision` would not do: it lags for good under `OnDelete`.
                 WorkloadKind::StatefulSet => status.updated_replicas < self.replicas(),
                 WorkloadKind::Rollout => {
-                    let borrows = self.spec.workload_ref.is_some();
+                    let borrows = self.borrowed_from.is_some();
                     replacing
                         || status.current_pod_hash != status.stable_rs
                         || borrows && is_behind(status.workload_observed_generation.as_ref(), holder)
@@ -129,71 +119,4 @@ fn is_behind(observed: Option<&IntOrString>, object: &Workload) -> bool {
 pub(super) fn controls(kind: &Kind, parent: &Meta, child: &Meta) -> bool {
     let is_parent = |owner: &Owner| owner.name == parent.name && owner.uid == parent.uid && *owner.kind == *kind.name;
     child.controller.as_deref().is_some_and(is_parent)
-}
-
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct WorkloadSpec {
-    pub replicas: Option<i32>,
-    pub template: Template,
-    pub workload_ref: Option<Box<Reference>>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Reference {
-    pub kind: Text,
-    pub name: Text,
-}
-
-impl Reference {
-    pub fn names(&self, workload: &WorkloadRef) -> bool {
-        self.name == workload.name && *self.kind == *workload.kind.kind().name
-    }
-}
-
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct WorkloadStatus {
-    pub observed_generation: Option<IntOrString>,
-    pub replicas: i32,
-    pub updated_replicas: i32,
-    pub update_revision: Option<Text>,
-    pub current_pod_hash: Option<Text>,
-    #[serde(rename = "stableRS")]
-    pub stable_rs: Option<Text>,
-    pub workload_observed_generation: Option<IntOrString>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(from = "RawTemplate")]
-pub(super) struct Template {
-    pub spec: PodSpec,
-    pub is_for_windows: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawTemplate {
-    spec: RawPodSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct RawPodSpec {
-    containers: Arc<[Container]>,
-    init_containers: Arc<[Container]>,
-    resources: Option<Box<Resources>>,
-    os: TextMap,
-    node_selector: TextMap,
-}
-
-impl From<RawTemplate> for Template {
-    fn from(RawTemplate { spec }: RawTemplate) -> Self {
-        let RawPodSpec { containers, init_containers, resources, os, node_selector } = spec;
-        Self {
-            spec: PodSpec { containers, init_containers, resources, ..PodSpec::default() },
-            is_for_windows: [os.get("name"), node_selector.get("kubernetes.io/os")].contains(&Some("windows")),
-        }
-    }
 }

@@ -35,4 +35,4 @@ pub const AUTORESIZE_GROW_PERCENT: &str = "trimtab.dev/autoresize-grow-percent";
 /// The claim annotation that records when it last grew.
 pub const AUTORESIZE_LAST_TIME: &str = "trimtab.dev/autoresize-last-time";
 
-pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
+pub(super) use crate::model::keys::HOSTNAME;

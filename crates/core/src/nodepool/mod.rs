@@ -3,23 +3,28 @@
 //! [`Cluster::check`] decides. A [`Ledger`] turns decisions, and what the provider lists, into the pool's next status,
 //! and says which call each machine is waiting for. [`threshold`] and [`Averages`] are the arithmetic on its own.
 
+mod annotations;
 mod api;
 pub mod keys;
 mod lifecycle;
-mod objects;
 mod rules;
+mod sample;
 #[cfg(test)]
 mod tests;
 
+pub use annotations::slim_pod;
 pub use api::*;
 pub use lifecycle::{Call, Drain, Inventory, Ledger, NodeChore, Notice, Vm, VmState, launch_token};
-pub use objects::{Claim, Needs, Node, Pod, ResourceList, Sample, StorageClass, Taint, TaintEffect, Volume};
 pub use rules::{
     Action, Autoresize, Averages, Blocker, Check, ClaimDecision, Cluster, Decision, DiskDecision, InvalidAnnotation,
     InvalidSchedule, Method, Objects, Reading, Reason, Samples, Settings, Stuck, threshold,
 };
+pub use sample::Sample;
 
 use crate::duration::after;
+use crate::node::{Node, ResourceList, Taint};
+use crate::pod::Pod;
+use crate::storage::{Claim, StorageClass, Volume};
 use jiff::{SignedDuration, Timestamp};
 
 /// An instant that is not recorded counts as now, so nothing times out on missing data.

@@ -222,7 +222,7 @@ impl Decision<'_> {
         self.target = Some(Target {
             name,
             budget,
-            selector: self.workload.selector(self.kind),
+            selector: self.workload.pdb_selector(self.kind),
             unhealthy_pod_eviction,
             class,
             function,

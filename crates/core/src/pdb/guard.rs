@@ -135,7 +135,7 @@ mod tests {
         let damages: [fn(&mut Vec<Pod>); 4] = [
             |pods| drop(pods.pop()),
             |pods| pods.truncate(6),
-            |pods| pods[7].status.conditions[0].holds = false,
+            |pods| std::sync::Arc::make_mut(&mut pods[7].status).conditions[0].holds = false,
             |pods| pods[7].metadata.deletion_timestamp = Some(at(0)),
         ];
         for damage in damages {

@@ -50,7 +50,7 @@ impl<'a> Snapshot<'a> {
         let stems = stem.rsplit_once('-').map(|(without_kind, _)| without_kind).into_iter().chain([stem]);
         let adopter = stems.flat_map(|name| self.named(name)).find(|(_, kind, workload)| {
             workload.pdb_names(*kind).iter().any(|name| *name == *pdb.metadata.name)
-                && pdb.spec.selector == Some(workload.selector(*kind))
+                && pdb.spec.selector == Some(workload.pdb_selector(*kind))
         });
         adopter.map(|(index, ..)| index)
     }
@@ -66,7 +66,7 @@ impl<'a> Snapshot<'a> {
 /// One decision for each workload, by name and then kind.
 pub fn plan<'a>(snapshot: &Snapshot<'a>, settings: &Settings, now: Timestamp) -> Vec<Decision<'a>> {
     let workloads = &snapshot.workloads;
-    let selectors: Vec<_> = workloads.iter().map(|(kind, workload)| workload.selector(*kind)).collect();
+    let selectors: Vec<_> = workloads.iter().map(|(kind, workload)| workload.pdb_selector(*kind)).collect();
     let pod_labels: Vec<_> = workloads.iter().flat_map(|(kind, workload)| workload.pod_labels(*kind)).collect();
     let pods = Pods::new(&pod_labels);
     let mut decisions: Vec<_> = workloads.iter().map(|(kind, workload)| Decision::open(*kind, workload)).collect();

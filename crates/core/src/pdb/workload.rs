@@ -3,9 +3,9 @@
 use super::keys;
 use super::named::named;
 use crate::leader_worker_set::NAME_LABEL;
-use crate::object::{Kind, Labels, Meta};
+use crate::object::{Kind, Labels};
 use crate::selector::Selector;
-use serde::Deserialize;
+pub use crate::workload::Workload;
 
 const WORKER_INDEX_LABEL: &str = "leaderworkerset.sigs.k8s.io/worker-index";
 
@@ -33,53 +33,10 @@ impl WorkloadKind {
     }
 }
 
-/// An object of any [`WorkloadKind`]. The kind travels beside it, since the items of a list do not state theirs.
-#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
-#[serde(default)]
-pub struct Workload {
-    /// Its metadata.
-    pub metadata: Meta,
-    spec: Spec,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    replicas: Option<u32>,
-    selector: Option<Selector>,
-    template: Template,
-    leader_worker_template: Option<Box<GroupTemplate>>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-struct GroupTemplate {
-    size: Option<i32>,
-    leader_template: Option<Template>,
-    worker_template: Template,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
-#[serde(default)]
-struct Template {
-    metadata: TemplateMeta,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
-#[serde(default)]
-struct TemplateMeta {
-    labels: Labels,
-}
-
 impl Workload {
-    /// Pods or, in a LeaderWorkerSet, groups.
-    pub fn replicas(&self) -> u32 {
-        self.spec.replicas.unwrap_or(1)
-    }
-
     /// Pods per replica, which is 1 outside a LeaderWorkerSet.
     pub fn size(&self) -> u32 {
-        let size = self.spec.leader_worker_template.as_ref().and_then(|template| template.size);
+        let size = self.group.as_ref().and_then(|template| template.size);
         size.unwrap_or(1).max(1).unsigned_abs()
     }
 
@@ -91,6 +48,7 @@ impl Workload {
         self.metadata.annotations =
             annotations.map(|(key, value)| (key, if read(key) { value } else { "-" })).collect();
         self.metadata.generation = 0;
+        self.status = None;
     }
 
     /// An empty value counts as absent.
@@ -104,20 +62,20 @@ impl Workload {
     }
 
     /// What its PDB selects.
-    pub(super) fn selector(&self, kind: WorkloadKind) -> Selector {
+    pub(super) fn pdb_selector(&self, kind: WorkloadKind) -> Selector {
         if kind == WorkloadKind::LeaderWorkerSet {
             return Labels::from_iter([(NAME_LABEL, self.metadata.name.clone())]).into();
         }
         // Only a file can lack the selector, and an empty one would claim the whole namespace.
-        self.spec.selector.clone().unwrap_or_else(|| self.spec.template.metadata.labels.clone().into())
+        self.selector.clone().unwrap_or_else(|| self.template.metadata.labels.clone().into())
     }
 
     /// The labels of each sort of pod that it makes.
     pub(super) fn pod_labels(&self, kind: WorkloadKind) -> Vec<Labels> {
         if kind != WorkloadKind::LeaderWorkerSet {
-            return vec![self.spec.template.metadata.labels.clone()];
+            return vec![self.template.metadata.labels.clone()];
         }
-        let group = self.spec.leader_worker_template.clone().unwrap_or_default();
+        let group = self.group.clone().unwrap_or_default();
         let name = (NAME_LABEL, &*self.metadata.name);
         let leader = &group.leader_template.as_ref().unwrap_or(&group.worker_template).metadata.labels;
         let mut sorts = vec![leader.iter().chain([name, (WORKER_INDEX_LABEL, "0")]).collect()];

@@ -7,7 +7,7 @@ use super::limit_range::Ranges;
 use super::method::Method;
 use super::wanted::{Managed, managed_containers};
 use super::{Action, Admission, Clock, ContainerUpdate, History, Mode, Reason, Refusal, Round, Settings, Vpa, gate};
-use crate::canary::keys::HOLD;
+use crate::model::keys::HOLD;
 use crate::pod::Resource;
 
 /// What the pods of one VPA are judged by.
@@ -78,7 +78,7 @@ impl Assessor<'_> {
     }
 
     fn round(&self) -> Option<Round> {
-        self.history.and_then(History::unstored_round).or_else(|| self.vpa.round())
+        self.history.and_then(History::unstored_round).or_else(|| Round::of(self.vpa))
     }
 }
 
@@ -92,6 +92,14 @@ impl Update {
 
     pub fn fallback(&self) -> Option<Reason> {
         self.failed_resize().map(|refusal| refusal.reason)
+    }
+
+    /// Whether it raises no request, and so can only make room on the node.
+    pub fn only_shrinks(&self) -> bool {
+        self.containers.iter().all(|container| {
+            let (before, after) = (container.current.requests, container.after().requests);
+            Resource::ALL.into_iter().all(|resource| after.get(resource) <= before.get(resource))
+        })
     }
 
     /// The old and new requests, why they are due, and any fallback.

@@ -4,7 +4,7 @@
 //! each round that follows closely on the last waits twice as long.
 
 use super::keys::ROUND;
-use super::{Clock, Reason, Refusal, after};
+use super::{Clock, Reason, Refusal, Vpa, after};
 use crate::pod::Pod;
 use jiff::{SignedDuration, Timestamp};
 use std::fmt;
@@ -19,6 +19,11 @@ pub struct Round {
 }
 
 impl Round {
+    /// The round that is stored on `vpa`.
+    pub(super) fn of(vpa: &Vpa) -> Option<Self> {
+        Self::parse(vpa.metadata.annotations.get(ROUND)?)
+    }
+
     pub(super) fn parse(text: &str) -> Option<Self> {
         let (number, began) = text.split_once('@')?;
         Some(Self { number: number.parse().ok().filter(|number| *number > 0)?, began: began.parse().ok()? })

@@ -128,7 +128,9 @@ pub enum Reason {
     ScaledToZero,
     /// As many pods of the group are down as the tolerance allows.
     ToleranceExhausted,
-    /// A PodDisruptionBudget has no room.
+    /// The pod has the annotation `trimtab.dev/do-not-evict`.
+    DoNotEvict,
+    /// A PodDisruptionBudget has no room, or more than one selects the pod.
     PdbBlocked,
     /// Another group of the pod's LeaderWorkerSet is down.
     GroupDisrupted,

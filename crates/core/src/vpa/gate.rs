@@ -4,7 +4,7 @@
 
 use super::{Action, Reason, Refusal};
 use crate::object::Owner;
-use crate::pod::{Phase, Pod};
+use crate::pod::{PendingRestart, Phase, Pod};
 
 /// Whether a group with `live` pods may have one updated. It is asked before each eviction, so `min_replicas - 1`
 /// pods always stay.
@@ -33,8 +33,7 @@ pub fn keep(configured: u32, tolerance: f64) -> u32 {
 
 /// Whether a pod is on a node, and neither finished nor being deleted.
 pub fn is_live(pod: &Pod) -> bool {
-    let scheduled = pod.spec.node_name.as_deref().is_some_and(|node| !node.is_empty());
-    scheduled && !pod.metadata.is_terminating() && !pod.is_finished()
+    pod.node.is_some() && !pod.metadata.is_terminating() && !pod.is_finished()
 }
 
 /// The counts of a group, as they go down during a pass.
@@ -43,6 +42,8 @@ pub(super) struct Tally {
     pub live: u32,
     running: u32,
     ready: u32,
+    /// The Ready pods that restart as soon as their node has room for a resize.
+    deferred: u32,
     configured: u32,
 }
 
@@ -67,11 +68,14 @@ impl Tally {
         if pod.status.phase != Phase::Pending {
             self.running = self.configured.min(self.running + 1);
             self.ready = self.configured.min(self.ready + u32::from(ready));
+            self.deferred += u32::from(is_deferred(pod));
         }
     }
 
-    pub fn admit(&self, pod: &Pod, group: &Owner, limits: &Limits) -> Result<(), Refusal> {
-        let Self { live, running, ready, configured } = *self;
+    /// A deferred restart counts as down, except for what may end its wait: its own update, and one that `shrinks`.
+    pub fn admit(&self, pod: &Pod, shrinks: bool, group: &Owner, limits: &Limits) -> Result<(), Refusal> {
+        let Self { live, running, ready, deferred, configured } = *self;
+        let ready = if shrinks || is_deferred(pod) { ready } else { ready.saturating_sub(deferred) };
         let Owner { kind, name, .. } = group;
         if !is_open(live, limits.min_replicas) {
             let (needed, plural) = (limits.min_replicas, if live == 1 { "" } else { "s" });
@@ -104,5 +108,10 @@ impl Tally {
         self.live -= u32::from(action == Action::Evict);
         self.running = self.running.saturating_sub((pod.status.phase != Phase::Pending).into());
         self.ready = self.ready.saturating_sub(pod.is_ready().into());
+        self.deferred = self.deferred.saturating_sub(is_deferred(pod).into());
     }
+}
+
+fn is_deferred(pod: &Pod) -> bool {
+    pod.is_ready() && pod.pending_restart() == Some(PendingRestart::Deferred)
 }

@@ -107,7 +107,7 @@ impl History {
                 let ends = if goes_on { now } else { after(now, settings.rest) };
                 self.rests.insert((group.0.into(), group.1.into()), ends);
 
-                let last = self.round.or_else(|| pass.vpa.round());
+                let last = self.round.or_else(|| Round::of(&pass.vpa));
                 if decision.action == Action::Evict
                     && let Some(round) = Round::begun_by_eviction(last, settings.eviction_backoff, now)
                 {
@@ -121,12 +121,9 @@ impl History {
                     .insert(uid.clone(), RefusedResize { containers: decision.containers.clone(), message, at: now });
             }
             Outcome::Blocked { message, retry_after } => {
-                let remedy = if decision.pod.is_ready() {
-                    "it goes on when the budget has room"
-                } else {
-                    "the pod is not Ready, so unhealthyPodEvictionPolicy: AlwaysAllow on the budget would let it go"
-                };
-                let message = format!("a PodDisruptionBudget forbids the eviction ({message}); {remedy}");
+                let message = format!(
+                    "a PodDisruptionBudget forbids the eviction ({message}); it goes on when the budget has room"
+                );
                 self.back_off(decision, Reason::PdbBlocked.because(message), *retry_after, now);
             }
             Outcome::Failed { message, retry_after } => {

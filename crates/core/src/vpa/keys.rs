@@ -1,7 +1,7 @@
 //! The names of annotations. Users store them, so none may change.
 
-use crate::canary::keys::HOLD;
 use crate::leader_worker_set::SIZE_ANNOTATION;
+use crate::model::keys::{DO_NOT_EVICT, HOLD};
 
 /// On a VPA: the loop brake's [`Round`](super::Round).
 pub const ROUND: &str = "trimtab.dev/eviction-round";
@@ -14,5 +14,5 @@ pub(super) const BOOST_PREFIX: &str = "vpaCpuStartupBoost/";
 
 /// Whether a rule reads the annotation with this key, on any kind of object. A cache may drop the others.
 pub fn is_read(key: &str) -> bool {
-    [ROUND, RESIZED_AT, HOLD, OBSERVED, SIZE_ANNOTATION].contains(&key) || key.starts_with(BOOST_PREFIX)
+    [ROUND, RESIZED_AT, HOLD, DO_NOT_EVICT, OBSERVED, SIZE_ANNOTATION].contains(&key) || key.starts_with(BOOST_PREFIX)
 }

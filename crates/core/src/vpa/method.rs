@@ -2,10 +2,10 @@
 //!
 //! The state of a resize is read from the pod's conditions, so it is the same after a restart of the updater.
 
-use super::wanted::{Managed, current_resources};
+use super::wanted::Managed;
 use super::{Clock, Mode, Reason, Refusal, Settings, after};
 use crate::duration;
-use crate::pod::{ConditionType, Container, Phase, Pod, PodCondition, QosClass, Resource, Resources};
+use crate::pod::{ConditionType, Container, Phase, Pod, PodCondition, QosClass};
 use jiff::SignedDuration;
 use std::cmp::Ordering;
 
@@ -44,7 +44,7 @@ impl Method {
         clock: &Clock,
     ) -> Result<Self, Refusal> {
         let Some(obstacle) = obstacle(pod, containers, mode, settings, clock).or(refused.map(Obstacle::Failed)) else {
-            let restarts = |it: &Managed<'_>| restarts(it.spec, it.update.current, it.update.after());
+            let restarts = |it: &Managed<'_>| it.spec.restarts_between(it.update.current, it.update.after());
             let restarting = containers.iter().any(restarts);
             return Ok(if mode.resizes() { Self::Resize { restarting } } else { Self::Evict { fallback: None } });
         };
@@ -67,12 +67,6 @@ impl Method {
     pub fn is_disruptive(&self) -> bool {
         !matches!(self, Self::Resize { restarting: false })
     }
-}
-
-/// Whether the kubelet is yet to apply a resize that restarts a container, and has not put it off.
-pub(super) fn has_restart_under_way(pod: &Pod) -> bool {
-    pod.condition(ConditionType::PodResizePending).is_none()
-        && pod.spec.containers.iter().any(|spec| restarts(spec, current_resources(pod, spec), spec.resources))
 }
 
 fn obstacle(pod: &Pod, containers: &[Managed<'_>], mode: Mode, settings: &Settings, clock: &Clock) -> Option<Obstacle> {
@@ -143,12 +137,5 @@ fn qos_change(pod: &Pod, containers: &[Managed<'_>]) -> Option<Refusal> {
     let (before, after) = (QosClass::of(all().map(|spec| spec.resources)), QosClass::of(all().map(updated)));
     (before != after).then(|| {
         Reason::QosChange.because(format!("a resize cannot change the QoS class from {before:?} to {after:?}"))
-    })
-}
-
-fn restarts(container: &Container, from: Resources, to: Resources) -> bool {
-    Resource::ALL.into_iter().any(|resource| {
-        let values = |resources: Resources| (resources.requests.get(resource), resources.limits.get(resource));
-        container.restarts_on_resize(resource) && values(from) != values(to)
     })
 }

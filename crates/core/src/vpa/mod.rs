@@ -43,7 +43,6 @@ pub mod keys;
 
 mod admission;
 mod assess;
-mod autoscaler;
 mod brake;
 mod budget;
 mod control;
@@ -60,10 +59,10 @@ mod tests;
 mod wanted;
 mod workload;
 
+pub use crate::model::vpa::{Mode, Target, Vpa};
 pub use admission::{Admission, AdmissionLease};
-pub use autoscaler::{Mode, Target, Vpa};
 pub use brake::Round;
-pub use budget::{Recount, may_restart};
+pub use budget::Recount;
 pub use decision::{Action, Decision, Reason, Refusal};
 pub use history::{History, Outcome};
 pub use limit_range::LimitRange;
@@ -71,7 +70,8 @@ pub use pass::{Pass, Tokens};
 pub use settings::Settings;
 pub use snapshot::Snapshot;
 pub use wanted::ContainerUpdate;
-pub use workload::{WELL_KNOWN, Workload, Workloads};
+pub use workload::{WELL_KNOWN, Workloads};
 
 use crate::clock::Clock;
 use crate::duration::after;
+use crate::workload::Workload;

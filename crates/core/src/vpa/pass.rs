@@ -1,12 +1,12 @@
 //! One pass over the pods of a VPA: the most urgent updates go first, for as long as every limit has room.
 
 use super::assess::{Assessor, Held, Update};
-use super::budget::Room;
 use super::control::Controlled;
 use super::gate::{Limits, Tally};
 use super::{Action, Decision, Reason, Refusal, Vpa};
+use crate::disruption::{Blocked, Cause, Disruptions};
 use crate::object::Owner;
-use crate::pod::Pod;
+use crate::pod::{PendingRestart, Pod};
 use jiff::Timestamp;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -64,21 +64,21 @@ pub(super) fn group_of(pod: &Pod) -> GroupId<'_> {
 
 /// What the VPAs of a namespace draw on together.
 pub(super) struct Shared<'a, 't> {
-    pub room: Room<'a>,
+    pub disruptions: Disruptions<'a>,
     pub tokens: &'t mut Tokens,
     /// The unfinished pods of each Job. A Job's spec does not say how many it wants at present.
     job_sizes: BTreeMap<&'a str, u32>,
 }
 
 impl<'a, 't> Shared<'a, 't> {
-    pub fn new(room: Room<'a>, pods: &'a [Arc<Pod>], tokens: &'t mut Tokens) -> Self {
+    pub fn new(disruptions: Disruptions<'a>, pods: &'a [Arc<Pod>], tokens: &'t mut Tokens) -> Self {
         let mut job_sizes = BTreeMap::new();
         for pod in pods.iter().filter(|pod| !pod.is_finished()) {
             if let ("Job", job) = group_of(pod) {
                 *job_sizes.entry(job).or_default() += 1;
             }
         }
-        Self { room, tokens, job_sizes }
+        Self { disruptions, tokens, job_sizes }
     }
 
     /// How many pods the direct controller of `subject` wants.
@@ -123,8 +123,8 @@ pub(super) fn run<'a>(
             }
             Err(Held { refusal, fallback }) => {
                 // Until the kubelet gets to it, a pod that is about to restart still says that it is Ready.
-                let restarting =
-                    refusal.reason == Reason::ResizeInProgress && super::method::has_restart_under_way(pod);
+                let restarting = refusal.reason == Reason::ResizeInProgress
+                    && pod.pending_restart() == Some(PendingRestart::UnderWay);
                 group.tally.count(pod, pod.is_ready() && !restarting);
                 decisions.push(Decision { fallback, ..Decision::skip(pod, refusal, min_replicas) });
             }
@@ -139,7 +139,7 @@ pub(super) fn run<'a>(
     });
     for (pod, update) in candidates {
         let Some(group) = groups.get_mut(&group_of(pod)) else { continue };
-        let budget_room = shared.room.reported(pod);
+        let budget_room = shared.disruptions.reported(pod);
         let decision = match admit(assessor, pod, &update, budget_room, group, shared) {
             Ok(()) => Decision {
                 action: update.action(),
@@ -182,10 +182,12 @@ fn admit<'a>(
             set_by_vpa: vpa.min_replicas.is_some(),
             tolerance: settings.eviction_tolerance,
         };
-        group.tally.admit(pod, group.owner, &limits)?;
+        group.tally.admit(pod, update.only_shrinks(), group.owner, &limits)?;
     }
     if disruptive {
-        shared.room.admit(pod)?;
+        let cause = if action == Action::Evict { Cause::Evict } else { Cause::Restart };
+        let check = if update.only_shrinks() { Disruptions::check_shrinking } else { Disruptions::check };
+        check(&shared.disruptions, pod, cause)?;
         if pod.runs_to_completion() {
             return Err(Reason::RunsToCompletion.because(
                 "the pod runs to completion, and an eviction or a restart would lose its work; later pods get the \
@@ -202,7 +204,18 @@ fn admit<'a>(
         group.tally.take(pod, action);
     }
     if disruptive {
-        shared.room.take(pod);
+        shared.disruptions.record(pod);
     }
     Ok(())
+}
+
+impl From<Blocked> for Refusal {
+    fn from(blocked: Blocked) -> Self {
+        let reason = match blocked {
+            Blocked::DoNotEvict => Reason::DoNotEvict,
+            Blocked::SeveralBudgets(_) | Blocked::NoRoom { .. } | Blocked::Unhealthy { .. } => Reason::PdbBlocked,
+            Blocked::GroupDown { .. } => Reason::GroupDisrupted,
+        };
+        reason.because(blocked.to_string())
+    }
 }

@@ -1,5 +1,6 @@
 //! What the updater's flags set.
 
+use super::Vpa;
 use jiff::SignedDuration;
 
 /// The settings that hold for all VPAs. The defaults are those of the flags.
@@ -65,5 +66,17 @@ impl Settings {
     pub fn covers(&self, namespace: &str) -> bool {
         self.namespace.as_deref().is_none_or(|only| only == namespace)
             && !self.ignored_namespaces.iter().any(|ignored| ignored == namespace)
+    }
+}
+
+/// Where a VPA has a say beside the flags.
+impl Vpa {
+    /// Its own `minReplicas` if it has a valid one, else the default of `settings`.
+    pub(super) fn effective_min_replicas(&self, settings: &Settings) -> u32 {
+        self.min_replicas.unwrap_or(settings.min_replicas)
+    }
+
+    pub(super) fn quick_oom_window(&self, settings: &Settings) -> SignedDuration {
+        self.evict_after_oom.filter(|_| settings.per_vpa_config).unwrap_or(settings.quick_oom_window)
     }
 }

@@ -1,12 +1,11 @@
 //! The objects that decisions are made from, and the two ways to ask for them.
 
 use super::assess::{Assessor, active_mode};
-use super::budget::Room;
 use super::control::{Control, Controlled};
 use super::limit_range::Ranges;
 use super::pass::{self, Shared};
 use super::{Admission, Clock, Decision, History, LimitRange, Pass, Reason, Settings, Tokens, Vpa, Workloads};
-use crate::disruption::Budget;
+use crate::disruption::{Budget, Disruptions};
 use crate::pod::Pod;
 use jiff::Timestamp;
 use std::collections::BTreeMap;
@@ -16,7 +15,7 @@ use std::sync::Arc;
 ///
 /// A [pass](Self::pass) needs only those that bear on its VPA: the VPAs with the same target, the pods that the target
 /// selects, their owners, and for any LeaderWorkerSet among them its other pods and the StatefulSet of its name.
-/// Other pods under its budgets bear on it if they [may restart](super::may_restart).
+/// Other pods under its budgets bear on it if they [may restart](Pod::may_restart_on_resize).
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Snapshot {
@@ -95,6 +94,9 @@ impl Snapshot {
     }
 
     fn shared<'t>(&self, tokens: &'t mut Tokens) -> Shared<'_, 't> {
-        Shared::new(Room::new(&self.budgets, &self.pods, &self.workloads), &self.pods, tokens)
+        let pods = self.pods.iter().map(|pod| &**pod);
+        let groups_of = |set: &str| self.workloads.get("StatefulSet", set)?.replicas;
+        let disruptions = Disruptions::new(self.budgets.iter().map(|budget| &**budget), pods.clone());
+        Shared::new(disruptions.with_groups(pods, groups_of), &self.pods, tokens)
     }
 }

@@ -3,9 +3,9 @@
 //! The arithmetic is the admission controller's, to the millicore. Any difference would make a replacement due again.
 
 use super::Vpa;
-use super::autoscaler::{Policy, Recommendation};
 use super::keys::OBSERVED;
 use super::limit_range::{Range, Ranges, positive};
+use crate::model::vpa::{Policy, Recommendation};
 use crate::object::Text;
 use crate::pod::{Amounts, Container, Pod, Resource, Resources};
 
@@ -53,7 +53,7 @@ pub(super) struct Managed<'a> {
 pub(super) fn managed_containers<'a>(pod: &'a Pod, vpa: &Vpa, ranges: &Ranges<'_>) -> Vec<Managed<'a>> {
     let observed = observed_containers(pod);
     let subject = |spec: &Container| Subject {
-        current: current_resources(pod, spec),
+        current: pod.resources_in_force(spec),
         policy: vpa.policy(&spec.name),
         recommendation: vpa
             .recommendation(&spec.name)
@@ -91,11 +91,6 @@ pub(super) fn managed_containers<'a>(pod: &'a Pod, vpa: &Vpa, ranges: &Ranges<'_
     }
     containers.retain(|container| !container.goals.is_empty());
     containers
-}
-
-/// What the kubelet reports, which lags the spec during a resize; the spec if it reports nothing.
-pub(super) fn current_resources(pod: &Pod, container: &Container) -> Resources {
-    pod.status.container(&container.name).and_then(|status| status.resources).unwrap_or(container.resources)
 }
 
 /// The containers that the admission controller saw, if it says. One that was injected later is beyond its reach.

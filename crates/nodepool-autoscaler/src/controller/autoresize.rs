@@ -9,8 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 use trimtab_core::condition::whole_seconds;
-use trimtab_core::nodepool::{Action, Claim, Cluster, Objects, Reading, Reason, StorageClass, keys};
+use trimtab_core::nodepool::{Action, Cluster, Objects, Reading, Reason, keys};
 use trimtab_core::object::{Key, Text};
+use trimtab_core::storage::{Claim, StorageClass};
 use trimtab_runtime::queue::Reconciled;
 use trimtab_runtime::{ApiError, Cache, Event, Patch, Versioned};
 

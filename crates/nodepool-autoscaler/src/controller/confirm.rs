@@ -7,8 +7,10 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
 use std::time::Duration;
-use trimtab_core::nodepool::{Cluster, Inventory, Node, NodePool, Objects, Volume};
+use trimtab_core::node::Node;
+use trimtab_core::nodepool::{Cluster, Inventory, NodePool, Objects};
 use trimtab_core::object::{Kind, Meta};
+use trimtab_core::storage::Volume;
 use trimtab_runtime::cache::Interner;
 use trimtab_runtime::{ApiError, Event, Query};
 

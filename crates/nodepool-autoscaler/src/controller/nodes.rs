@@ -9,8 +9,10 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 use trimtab_core::leader_worker_set::{self, Groups, Member};
-use trimtab_core::nodepool::{Cluster, Drain, Node, NodeChore, Objects, Pod, keys};
+use trimtab_core::node::Node;
+use trimtab_core::nodepool::{Cluster, Drain, NodeChore, Objects, keys};
 use trimtab_core::object::{Key, Kind};
+use trimtab_core::pod::Pod;
 use trimtab_runtime::{ApiError, Patch, Query};
 
 const EVICTION_RETRY: Duration = Duration::from_secs(5);

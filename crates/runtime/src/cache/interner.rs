@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 use trimtab_core::object::{Meta, Owner, Text, TextMap};
-use trimtab_core::pod::{Container, ContainerStatus, Pod};
+use trimtab_core::pod::{ContainerStatus, Pod, PodSpec, PodStatus};
 
 const FIRST_SWEEP: usize = 64;
 
@@ -58,8 +58,9 @@ pub struct Interner {
     pub texts: InternSet<Text>,
     pub maps: InternSet<TextMap>,
     pub owners: InternSet<Arc<Owner>>,
-    pub containers: InternSet<Arc<[Container]>>,
-    pub statuses: InternSet<Arc<[ContainerStatus]>>,
+    specs: InternSet<Arc<PodSpec>>,
+    statuses: InternSet<Arc<PodStatus>>,
+    container_statuses: InternSet<Arc<[ContainerStatus]>>,
 }
 
 impl Interner {
@@ -77,11 +78,12 @@ impl Interner {
     /// As [`Self::share_meta`], for a whole pod.
     pub fn share_pod(&mut self, pod: &mut Pod) {
         self.share_meta(&mut pod.metadata);
-        pod.spec.node_name.iter_mut().for_each(|node| self.texts.share(node));
-        self.containers.share(&mut pod.spec.containers);
-        self.containers.share(&mut pod.spec.init_containers);
-        self.statuses.share(&mut pod.status.container_statuses);
-        self.statuses.share(&mut pod.status.init_container_statuses);
+        pod.node.iter_mut().for_each(|node| self.texts.share(node));
+        self.specs.share(&mut pod.spec);
+        let status = Arc::make_mut(&mut pod.status);
+        self.container_statuses.share(&mut status.container_statuses);
+        self.container_statuses.share(&mut status.init_container_statuses);
+        self.statuses.share(&mut pod.status);
     }
 }
 

@@ -27,15 +27,15 @@ pub struct Packer {
 impl Packer {
     /// Drop the labels and annotations that no rule reads first. The name is left to the cache's key.
     pub fn pack(&mut self, mut pod: Pod) -> PackedPod {
-        self.parts.share_pod(&mut pod);
         pod.metadata.name = Text::default();
         let uid = parse_uid(&pod.metadata.uid).inspect(|_| pod.metadata.uid = Text::default());
-        let node = pod.spec.node_name.take();
         let times = times(&mut pod).map(|time| {
             let time = time?;
             let whole = time.filter(|time| time.subsec_nanosecond() == 0)?;
             NonZeroU32::new(whole.as_second().try_into().ok()?).inspect(|_| *time = None)
         });
+        self.parts.share_pod(&mut pod);
+        let node = pod.node.take();
         let mut common = Arc::new(pod);
         self.commons.share(&mut common);
         PackedPod { common, uid, node, times }
@@ -54,7 +54,7 @@ impl PackedPod {
         if let Some(uid) = self.uid {
             pod.metadata.uid = format_uid(uid).into();
         }
-        pod.spec.node_name.clone_from(&self.node);
+        pod.node.clone_from(&self.node);
         for (time, second) in times(&mut pod).into_iter().zip(self.times) {
             if let (Some(time), Some(second)) = (time, second) {
                 *time = Timestamp::from_second(second.get().into()).ok();
@@ -75,9 +75,10 @@ impl Cache<PackedPod> {
 }
 
 fn times(pod: &mut Pod) -> [Option<&mut Option<Timestamp>>; 3] {
-    let ready = pod.status.conditions.iter_mut().find(|condition| condition.r#type == ConditionType::Ready);
+    let status = Arc::make_mut(&mut pod.status);
+    let ready = status.conditions.iter_mut().find(|condition| condition.r#type == ConditionType::Ready);
     let ready_since = ready.map(|condition| &mut condition.last_transition_time);
-    [Some(&mut pod.metadata.creation_timestamp), Some(&mut pod.status.start_time), ready_since]
+    [Some(&mut pod.metadata.creation_timestamp), Some(&mut status.start_time), ready_since]
 }
 
 fn parse_uid(text: &str) -> Option<NonZeroU128> {

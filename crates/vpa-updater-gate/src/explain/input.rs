@@ -9,7 +9,8 @@ use std::sync::Arc;
 use trimtab_core::disruption::Budget;
 use trimtab_core::object::{Key, Kind, Meta, Owner, Text, TextMap, group_of};
 use trimtab_core::pod::Pod;
-use trimtab_core::vpa::{self, Admission, LimitRange, Snapshot, Target, Vpa, WELL_KNOWN, Workload, Workloads};
+use trimtab_core::vpa::{self, Admission, LimitRange, Snapshot, Target, Vpa, WELL_KNOWN, Workloads};
+use trimtab_core::workload::Workload;
 use trimtab_runtime::cache::Interner;
 use trimtab_runtime::explain::{Deferred, ExplainFlags, Kept, Object, read_cluster};
 use trimtab_runtime::{Api, Query};
@@ -77,6 +78,7 @@ impl Input {
         if object.is(&Kind::POD) {
             self.pods.add_slim(object, |pod, interner| {
                 pod.metadata.annotations.retain(vpa::keys::is_read);
+                pod.forget_placement();
                 interner.share_pod(pod);
             })?;
         } else if object.is(&Kind::VERTICAL_POD_AUTOSCALER) {
@@ -87,6 +89,7 @@ impl Input {
             self.budgets.add_slim(object, |budget, interner| slim(&mut budget.metadata, interner))?;
         } else if WELL_KNOWN.iter().any(|kind| object.is(kind)) {
             let mut workload: Workload = object.decode()?;
+            workload.keep_scale_only();
             slim(&mut workload.metadata, &mut self.interner);
             let owners = self.owners.entry(workload.metadata.namespace.clone()).or_default();
             owners.custom.extend(workload.metadata.controller.clone().filter(|owner| is_custom(&owner.kind)));

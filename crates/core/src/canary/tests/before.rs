@@ -139,7 +139,7 @@ fn a_run_waits_for_a_steady_workload() {
     World::new(2).expect("wait NotEnoughReadyPods Waiting");
 
     let mut world = World::new(4);
-    world.target().status.updated_replicas = 3;
+    world.target().status.get_or_insert_default().updated_replicas = 3;
     world.expect("wait TargetUpdating Waiting");
     set_ready(&mut world.pods[0], false, world.now);
     world.scale(4).expect("wait PodsNotReady Waiting");

@@ -102,7 +102,7 @@ fn harm_to_a_selected_pod_denies_the_candidate() {
     harmed(|world| _ = world.command("abort", "now"), Reason::Aborted);
 
     let mut world = observing();
-    world.selected().status.phase = Phase::Failed;
+    std::sync::Arc::make_mut(&mut world.selected().status).phase = Phase::Failed;
     assert_eq!(world.expect("rollback PodEvicted RollingBack").details.pod_count, Some(0));
 }
 
@@ -121,7 +121,7 @@ fn what_is_not_the_candidates_doing_is_no_harm() {
     world.expect("wait Pausing Observing");
 
     world.selected().metadata.deletion_timestamp = Some(world.now);
-    world.selected().status.phase = Phase::Failed;
+    std::sync::Arc::make_mut(&mut world.selected().status).phase = Phase::Failed;
     world.expect("resize Step Resizing");
 }
 
@@ -233,6 +233,46 @@ fn a_restarting_rollback_takes_unready_pods_first_and_lets_each_recover() {
     assert_eq!(resizes(&world.wait(60).pass()).len(), 1);
     hold_back(&mut world.pods[0], "Deferred");
     assert_eq!(resizes(&world.wait(60).pass()).len(), 1, "a deferred pod holds up no other");
+}
+
+#[test]
+fn a_step_that_restarts_a_pod_waits_for_its_budget_however_long() {
+    let mut world = restarting_world();
+    let blocked = world.set_budget(0).run_until(Reason::PdbBlocked);
+    assert!(blocked.message.contains("PodDisruptionBudget web has 0 disruptions left"), "{}", blocked.message);
+    world.wait(86_400).expect("wait PdbBlocked Resizing");
+    world.set_budget(1).has_unknown_budgets = true;
+    world.expect("wait PdbBlocked Resizing");
+    world.has_unknown_budgets = false;
+    world.run_until(Reason::Validated);
+}
+
+#[test]
+fn a_resize_that_was_recorded_but_never_sent_waits_for_the_budget_too() {
+    let mut world = restarting_world();
+    world.run_until(Reason::Step);
+    set_values(world.selected(), &values(&baseline()));
+    world.set_budget(0).expect("wait PdbBlocked Resizing");
+    world.set_budget(1).expect("resize Resend Resizing");
+}
+
+#[test]
+fn a_budget_does_not_hold_a_resize_that_restarts_nothing() {
+    World::new(3).set_budget(0).run_until(Reason::Validated);
+}
+
+#[test]
+fn a_rollback_restarts_no_more_ready_pods_than_the_budget_allows() {
+    let mut world = restarting_world();
+    world.run_until(Reason::Pausing);
+    set_ready(&mut world.pods[2], false, world.now);
+    assert_eq!(resizes(&world.set_budget(0).command("abort", "1").pass()).len(), 1, "an unready pod is not held");
+    set_ready(&mut world.pods[2], true, world.now);
+    world.kubelets().expect("wait PdbBlocked RollingBack");
+    assert_eq!(resizes(&world.set_budget(1).pass()).len(), 1);
+    hold_back(&mut world.pods[0], "Deferred");
+    world.expect("wait PdbBlocked RollingBack");
+    world.kubelets().run_until(Reason::RolledBack);
 }
 
 #[test]

@@ -17,7 +17,7 @@ enum Event {
     Kubelets,
     Time(i64),
     Replace(Index),
-    Scale(i32),
+    Scale(u32),
     Defer(Index),
     OomKill(Index),
     Throttle,
@@ -46,7 +46,7 @@ fn event() -> impl Strategy<Value = Event> {
         8 => Just(Event::Kubelets),
         15 => (1..60_i64).prop_map(Event::Time),
         5 => pod().prop_map(Event::Replace),
-        1 => (2..10).prop_map(Event::Scale),
+        1 => (2..10_u32).prop_map(Event::Scale),
         2 => pod().prop_map(Event::Defer),
         2 => rare,
     ]
@@ -62,7 +62,7 @@ struct Simulation {
 }
 
 impl Simulation {
-    fn new(replicas: i32, max_concurrent: usize, restarts: bool) -> Self {
+    fn new(replicas: u32, max_concurrent: usize, restarts: bool) -> Self {
         let mut world = World::of(replicas, &if restarts { restarting() } else { app(&baseline()) });
         let steps = [10, 60, 100].map(|percent| json!({"percent": percent, "pause": "40s"}));
         world.edit(&json!({
@@ -157,7 +157,7 @@ impl Simulation {
 
 #[test]
 fn every_history_ends_with_each_pod_at_the_baseline_or_at_validated_values() {
-    let histories = (3..9, 1..4_usize, prop::bool::weighted(0.2), prop::collection::vec(event(), 0..160));
+    let histories = (3..9_u32, 1..4_usize, prop::bool::weighted(0.2), prop::collection::vec(event(), 0..160));
     let endings = RefCell::new(BTreeMap::<String, usize>::new());
     let outcome =
         TestRunner::new(crate::seeded(300)).run(&histories, |(replicas, max_concurrent, restarts, events)| {

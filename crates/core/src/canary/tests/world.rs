@@ -2,6 +2,9 @@
 
 use crate::canary::keys::{FINALIZER, HOLD};
 use crate::canary::*;
+use crate::disruption::Budget;
+use crate::model::vpa::Vpa;
+use crate::node::Node;
 use crate::object::{Meta, TextMap};
 use crate::pod::{ConditionType, Pod, PodCondition, Resources};
 use jiff::{SignedDuration, Timestamp};
@@ -55,6 +58,8 @@ pub struct World {
     pub pods: Vec<Pod>,
     pub vpas: Vec<Vpa>,
     pub nodes: Vec<Node>,
+    pub budgets: Vec<Budget>,
+    pub has_unknown_budgets: bool,
     pub settings: Settings,
     pub feedback: Feedback,
     pub notices: Vec<Reason>,
@@ -65,11 +70,11 @@ pub struct World {
 
 impl World {
     /// Replicas that have been Ready for an hour at [`baseline`], and a new canary for [`candidate`].
-    pub fn new(replicas: i32) -> Self {
+    pub fn new(replicas: u32) -> Self {
         Self::of(replicas, &app(&baseline()))
     }
 
-    pub fn of(replicas: i32, pod_spec: &Value) -> Self {
+    pub fn of(replicas: u32, pod_spec: &Value) -> Self {
         let now = "2026-03-10T11:00:00Z".parse().unwrap();
         let metadata = json!({"name": "web", "namespace": "shop", "uid": "web", "creationTimestamp": now});
         let mut world = Self {
@@ -83,6 +88,8 @@ impl World {
             pods: Vec::new(),
             vpas: Vec::new(),
             nodes: Vec::new(),
+            budgets: Vec::new(),
+            has_unknown_budgets: false,
             settings: Settings::default(),
             feedback: Feedback::default(),
             notices: Vec::new(),
@@ -120,7 +127,7 @@ impl World {
     /// Changes the template, and leaves the pods as they are.
     pub fn set_template(&mut self, pod_spec: &Value) -> &mut Self {
         self.pod_spec = pod_spec.clone();
-        self.target().spec.template = decode(json!({"spec": pod_spec}));
+        self.target().template = decode(json!({"spec": pod_spec}));
         self
     }
 
@@ -129,10 +136,11 @@ impl World {
         self
     }
 
-    pub fn scale(&mut self, replicas: i32) -> &mut Self {
+    pub fn scale(&mut self, replicas: u32) -> &mut Self {
         let target = self.target();
-        target.spec.replicas = Some(replicas);
-        (target.status.replicas, target.status.updated_replicas) = (replicas, replicas);
+        target.replicas = Some(replicas);
+        let status = target.status.get_or_insert_default();
+        (status.replicas, status.updated_replicas) = (replicas, replicas);
         let replicas = usize::try_from(replicas).unwrap();
         self.pods.truncate(replicas);
         while self.pods.len() < replicas {
@@ -159,7 +167,7 @@ impl World {
             "spec": self.pod_spec,
             "status": {"containerStatuses": statuses("containers"), "initContainerStatuses": statuses("initContainers")},
         }));
-        pod.spec.node_name = Some("node".into());
+        pod.node = Some("node".into());
         set_ready(&mut pod, true, self.now);
         actuate(&mut pod);
         pod
@@ -168,6 +176,13 @@ impl World {
     pub fn set_node(&mut self, is_ready: bool) -> &mut Self {
         let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "Unknown" }, "lastTransitionTime": self.now});
         self.nodes = vec![decode(json!({"metadata": {"name": "node"}, "status": {"conditions": [ready]}}))];
+        self
+    }
+
+    /// A budget over all pods that allows this many disruptions.
+    pub fn set_budget(&mut self, allowed: i32) -> &mut Self {
+        let status = json!({"disruptionsAllowed": allowed});
+        self.budgets = vec![decode(json!({"metadata": {"name": "web"}, "spec": {"selector": {}}, "status": status}))];
         self
     }
 
@@ -204,6 +219,8 @@ impl World {
             pods: self.pods.iter().collect(),
             vpas: self.vpas.iter().collect(),
             nodes: self.nodes.iter().collect(),
+            budgets: self.budgets.iter().collect(),
+            has_unknown_budgets: self.has_unknown_budgets,
         }
     }
 
@@ -298,9 +315,8 @@ pub fn values(resources: &Value) -> ResourceMap {
 
 pub fn set_values(pod: &mut Pod, values: &ResourceMap) {
     let before = pod.spec.clone();
-    for container in
-        Arc::make_mut(&mut pod.spec.containers).iter_mut().chain(Arc::make_mut(&mut pod.spec.init_containers))
-    {
+    let spec = Arc::make_mut(&mut pod.spec);
+    for container in Arc::make_mut(&mut spec.containers).iter_mut().chain(Arc::make_mut(&mut spec.init_containers)) {
         container.resources = resources::overlay(container.resources, values.get(&container.name));
     }
     pod.metadata.generation += i64::from(pod.spec != before);
@@ -309,7 +325,7 @@ pub fn set_values(pod: &mut Pod, values: &ResourceMap) {
 /// What a willing kubelet does.
 pub fn actuate(pod: &mut Pod) {
     let wanted = pods::resources(&pod.spec);
-    let status = &mut pod.status;
+    let status = Arc::make_mut(&mut pod.status);
     for container in Arc::make_mut(&mut status.container_statuses)
         .iter_mut()
         .chain(Arc::make_mut(&mut status.init_container_statuses))
@@ -339,12 +355,12 @@ pub fn hold_back(pod: &mut Pod, reason: &str) {
 
 fn set_condition(pod: &mut Pod, condition: PodCondition) {
     let r#type = condition.r#type;
-    pod.status.conditions =
+    Arc::make_mut(&mut pod.status).conditions =
         pod.status.conditions.iter().filter(|it| it.r#type != r#type).cloned().chain([condition]).collect();
 }
 
 pub fn restart(pod: &mut Pod, reason: &str, exit_code: i32) {
-    let status = &mut Arc::make_mut(&mut pod.status.container_statuses)[0];
+    let status = &mut Arc::make_mut(&mut Arc::make_mut(&mut pod.status).container_statuses)[0];
     status.restart_count += 1;
     status.last_state = decode(json!({"terminated": {"reason": reason, "exitCode": exit_code}}));
 }

@@ -32,7 +32,7 @@ impl Ledger {
         let is_forced = self.pool.is_deleted_by_force();
         let guards_data = !is_forced && (!is_stop || self.spec.stops_by_deleting());
         let volumes = if guards_data { cluster.volumes_lost_with(&machine, Some(node), &left) } else { Vec::new() };
-        let has_data = volumes.iter().any(|volume| cluster.claim_of(volume).is_some());
+        let has_data = volumes.iter().any(|volume| cluster.index.claim_of(volume).is_some());
         let protected =
             to_evict.iter().filter_map(|pod| pod.eviction_blocker()).min().filter(|_| !is_forced && !is_stop);
         if let Some(blocker) = has_data.then_some(Blocker::LocalData).or(protected) {

@@ -100,7 +100,7 @@ impl Cluster<'_> {
         if let Some(why) = self.why_not_expandable(claim) {
             return Err((Reason::NotExpandable, why.to_owned()));
         }
-        let holds = |name| claim.status.conditions.iter().any(|condition| condition.is(name, "True"));
+        let holds = |name| claim.status.conditions.iter().any(|condition| condition.holds(name));
         if claim.spec.resources.requests.storage > size || holds("Resizing") || holds("FileSystemResizePending") {
             return Err((Reason::Resizing, "The volume is being resized".to_owned()));
         }
@@ -135,7 +135,7 @@ impl Cluster<'_> {
     }
 
     fn node_without_room(&self, claim: &Claim, growth: i64) -> Option<&str> {
-        let volume = self.volume_of(claim)?;
+        let volume = self.index.volume_of(claim)?;
         let mut pinned = self.nodes.by_name.values().filter(|node| self.is_local_to(volume, node));
         let full = pinned.find(|node| {
             let disk = self.reading(&node.metadata, keys::DATA_DISK_USAGE);

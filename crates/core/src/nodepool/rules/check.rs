@@ -293,7 +293,7 @@ impl<'a> Facts<'a> {
                 format!("Both averages are below their thresholds; a node goes once that has held for {length}");
             return Decision::wait(Reason::WindowRunning, message);
         }
-        let Some((victim, pods)) = self.survey.victim(blocked) else {
+        let Some((candidate, pods)) = self.survey.first_to_remove(blocked) else {
             let some: Vec<_> = blocked.iter().take(5).map(|(node, blocker)| format!("{node} ({blocker})")).collect();
             let why = if some.is_empty() { "no Ready node is managed".to_owned() } else { some.join(", ") };
             return Decision::wait(Reason::NoRemovableNode, format!("No node can be removed: {why}"));
@@ -305,8 +305,8 @@ impl<'a> Facts<'a> {
         let [cpu, memory] = Resource::ALL.map(|resource| self.describe(resource));
         let message = format!(
             "Removing {} (app pods: {pods}): {cpu} and {memory}, both below their thresholds for {length}",
-            victim.label()
+            candidate.label()
         );
-        Decision::new(Action::ScaleDown, Reason::BelowThresholds, message).by(method).on(victim)
+        Decision::new(Action::ScaleDown, Reason::BelowThresholds, message).by(method).on(candidate)
     }
 }

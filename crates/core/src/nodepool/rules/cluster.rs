@@ -1,14 +1,12 @@
 //! The input of a check, and the indexes over it.
 
-use super::host::{Host, Hosts};
 use super::local_data::LocalVolumes;
 use super::node_index::NodeIndex;
-use super::repulsion::Repulsion;
-use crate::disruption::Budget;
+use crate::disruption::{Budget, Cause, Disruptions};
 use crate::nodepool::{Claim, Node, NodePool, Pod, Sample, StorageClass, Volume};
 use crate::object::{Key, Text};
 use crate::pod::Phase;
-use crate::selector::BySelector;
+use crate::scheduling::{Host, Hosts, Index};
 use jiff::{SignedDuration, Timestamp};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
@@ -74,92 +72,63 @@ pub struct Cluster<'a> {
     pub(super) settings: &'a Settings,
     pub(super) now: Timestamp,
     pub(in crate::nodepool) nodes: NodeIndex<'a>,
-    /// Unfinished pods by node.
-    bound: HashMap<&'a str, Vec<&'a Pod>>,
+    pub(in crate::nodepool) index: Index<'a>,
     /// Pending pods that are not being deleted.
     pub(super) pending: Vec<&'a Pod>,
     /// The nodes with a Ready pod of the cluster's DNS.
     pub(super) nodes_with_dns: BTreeSet<&'a str>,
-    pub(super) repulsion: Repulsion<'a>,
     open_hosts: OnceLock<Hosts>,
-    budgets: BTreeMap<&'a str, BySelector<'a, &'a Budget>>,
-    claims: BTreeMap<(&'a str, &'a str), &'a Claim>,
-    volumes: BTreeMap<&'a str, &'a Volume>,
+    /// By namespace.
+    disruptions: BTreeMap<&'a str, Disruptions<'a>>,
     pub(super) local_volumes: LocalVolumes<'a>,
 }
 
 impl<'a> Cluster<'a> {
     /// Indexes `objects`.
     pub fn new(objects: &'a Objects, settings: &'a Settings, now: Timestamp) -> Self {
-        let (mut bound, mut budgets) = (HashMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
-        let (nodes, mut nodes_with_dns, mut pending) = (NodeIndex::new(&objects.nodes), BTreeSet::new(), Vec::new());
-        let pods = objects.pods.iter().map(|pod| &**pod).filter(|pod| !pod.is_finished());
-        for pod in pods.clone() {
-            let stays = !pod.metadata.is_terminating();
-            if stays && pod.phase == Phase::Pending {
-                pending.push(pod);
-            }
-            let Some(node) = pod.node.as_deref() else { continue };
-            bound.entry(node).or_default().push(pod);
-            let is_dns = pod.metadata.labels.get("k8s-app") == Some("kube-dns");
-            if is_dns && stays && pod.ready && nodes.by_name.contains_key(node) {
-                nodes_with_dns.insert(node);
-            }
-        }
+        let index = Index::new(&objects.nodes, &objects.pods, &objects.claims, &objects.volumes);
+        let nodes = NodeIndex::new(&objects.nodes);
+        let staying = || objects.pods.iter().map(|pod| &**pod).filter(|pod| !pod.metadata.is_terminating());
+        let serves_dns =
+            |pod: &&Pod| pod.metadata.labels.get("k8s-app") == Some("kube-dns") && pod.is_ready() && !pod.is_finished();
+        let nodes_with_dns = staying().filter(serves_dns).filter_map(|pod| pod.node.as_deref());
+        let mut budgets = BTreeMap::<_, Vec<_>>::new();
         for budget in &objects.budgets {
             budgets.entry(&*budget.metadata.namespace).or_default().push(&**budget);
         }
-        let volumes: BTreeMap<_, _> =
-            objects.volumes.iter().map(|volume| (&*volume.metadata.name, &**volume)).collect();
-        let local_volumes = LocalVolumes::new(volumes.values().copied(), nodes.by_name.values().copied().collect());
-        let claims = objects.claims.iter();
         Self {
-            nodes_with_dns,
             objects,
             settings,
             now,
-            nodes,
-            bound,
-            pending,
-            repulsion: Repulsion::new(pods),
+            pending: staying().filter(|pod| pod.status.phase == Phase::Pending).collect(),
+            nodes_with_dns: nodes_with_dns.filter(|node| nodes.by_name.contains_key(node)).collect(),
             open_hosts: OnceLock::new(),
-            budgets: budgets.into_iter().map(|(namespace, budgets)| (namespace, Budget::index(budgets))).collect(),
-            claims: claims.map(|claim| ((&*claim.metadata.namespace, &*claim.metadata.name), &**claim)).collect(),
-            volumes,
-            local_volumes,
+            disruptions: budgets.into_iter().map(|(namespace, it)| (namespace, Disruptions::new(it, []))).collect(),
+            local_volumes: LocalVolumes::new(index.volumes(), nodes.by_name.values().copied().collect()),
+            nodes,
+            index,
         }
     }
 
     pub(super) fn pods_on(&self, node: &Node) -> &[&'a Pod] {
-        self.bound.get(node.name()).map_or(&[], Vec::as_slice)
+        self.index.pods_on(node)
     }
 
     pub(super) fn app_pods_on(&self, node: &Node) -> Vec<&'a Pod> {
         self.pods_on(node).iter().copied().filter(|pod| pod.is_app()).collect()
     }
 
-    pub(super) fn budgets_of(&self, pod: &Pod) -> Vec<&'a Budget> {
-        let nearby = self.budgets.get(&*pod.metadata.namespace).into_iter();
-        nearby.flat_map(|budgets| budgets.selecting(&pod.metadata.labels)).copied().collect()
+    /// Whether a drain could not even begin on one of these pods.
+    pub(super) fn budgets_refuse_any(&self, pods: &[&Pod]) -> bool {
+        pods.iter().any(|pod| {
+            self.disruptions.get(&*pod.metadata.namespace).is_some_and(|it| it.check(pod, Cause::Drain).is_err())
+        })
     }
 
     /// The nodes that take pods, by name.
     pub(super) fn open_hosts(&self) -> &Hosts {
         let open = self.nodes.by_name.values().filter(|node| node.ready && !node.cordoned);
-        self.open_hosts.get_or_init(|| open.map(|node| Host::of(self, node)).collect())
-    }
-
-    /// The claims that a pod names; `None` for one that does not exist.
-    pub(super) fn claims_of(&self, pod: &Pod) -> impl Iterator<Item = Option<&'a Claim>> {
-        pod.claims().iter().map(|name| self.claims.get(&(&*pod.metadata.namespace, &**name)).copied())
-    }
-
-    pub(in crate::nodepool) fn claim_of(&self, volume: &Volume) -> Option<&'a Claim> {
-        self.claims.get(&volume.claim()?).copied()
-    }
-
-    pub(super) fn volume_of(&self, claim: &Claim) -> Option<&'a Volume> {
-        self.volumes.get(&*claim.spec.volume_name).copied()
+        self.open_hosts.get_or_init(|| open.map(|node| Host::holding(node, self.pods_on(node))).collect())
     }
 
     pub(super) fn is_fresh(&self, time: Option<Timestamp>) -> bool {

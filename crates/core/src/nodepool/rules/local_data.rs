@@ -4,7 +4,7 @@
 //! own keys and values for that, so the Nodes' labels decide.
 
 use super::Cluster;
-use crate::nodepool::objects::{NodeSelector, Term};
+use crate::model::node_selector::{NodeSelector, Term};
 use crate::nodepool::{Claim, Machine, Node, Pod, Volume};
 use std::collections::{BTreeMap, HashMap};
 
@@ -52,7 +52,8 @@ impl<'a> Cluster<'a> {
         pods: &[&Pod],
     ) -> Vec<&'a Volume> {
         let pinned = node.into_iter().flat_map(|node| self.local_volumes.on(node)).copied();
-        let mounted = pods.iter().flat_map(|pod| self.claims_of(pod)).filter_map(|claim| self.volume_of(claim?));
+        let mounted =
+            pods.iter().flat_map(|pod| self.index.claims_of(pod)).filter_map(|claim| self.index.volume_of(claim?));
         let unplaced = self.local_volumes.without_node.iter().filter(|(volume, term)| {
             !machine.is_younger_than(&volume.metadata)
                 && node.is_none_or(|node| may_have_lost_label(node, volume, term))
@@ -74,7 +75,7 @@ impl<'a> Cluster<'a> {
     }
 
     fn outlives_its_pod(&self, volume: &Volume) -> bool {
-        !self.claim_of(volume).is_some_and(Claim::is_ephemeral)
+        !self.index.claim_of(volume).is_some_and(Claim::is_ephemeral)
     }
 }
 

@@ -1,12 +1,12 @@
 //! Which Pending pods are a pool's, and which of them are worth a new node.
 
 use super::Stuck;
-use super::fit::Trial;
-use super::host::{Host, Hosts};
 use super::survey::{PoolNode, Survey};
-use crate::nodepool::objects::QueueState;
 use crate::nodepool::{MachineState, Pod, elapsed};
 use crate::object::Key;
+use crate::pod::Scheduling;
+use crate::scheduling::Simulation;
+use crate::scheduling::{Host, Hosts};
 use std::collections::BTreeSet;
 
 /// One of a pool's Pending pods.
@@ -34,25 +34,25 @@ impl<'a> Survey<'a> {
         let open = |each: &PoolNode<'_>| !each.node.cordoned || each.node.is_cordoned_by(self.name());
         let joined = self.ready().filter(open).filter_map(|each| {
             let machine = each.machine.filter(|machine| machine.state == MachineState::Running)?;
-            Some((machine.since?, Host::of(self.cluster, each.node)))
+            Some((machine.since?, Host::holding(each.node, self.cluster.pods_on(each.node))))
         });
         let joined: Vec<_> = joined.collect();
         let no_hosts = Hosts::default();
-        let trial = Trial::new(self.cluster, &no_hosts);
+        let simulation = Simulation::new(&self.cluster.index, &no_hosts);
         let stuck = |pod: &'a Pod| {
             let created = pod.metadata.creation_timestamp.unwrap_or(self.cluster.now);
-            let lacks_a_claim = || self.cluster.claims_of(pod).any(|claim| claim.is_none());
-            match pod.queue {
+            let lacks_a_claim = || self.cluster.index.claims_of(pod).any(|claim| claim.is_none());
+            match pod.scheduling() {
                 _ if pod.node.is_some() => Some(Stuck::Scheduled),
-                QueueState::Gated => Some(Stuck::Gated),
-                QueueState::NotRejected => Some(Stuck::NotRejected),
-                QueueState::Preempting => Some(Stuck::Preempting),
-                _ if lacks_a_claim() || !template.reaches_volumes_of(self.cluster, pod) => Some(Stuck::Volume),
+                Scheduling::Gated => Some(Stuck::Gated),
+                Scheduling::NotRejected => Some(Stuck::NotRejected),
+                Scheduling::Preempting => Some(Stuck::Preempting),
+                _ if lacks_a_claim() || !template.reaches_volumes_of(&self.cluster.index, pod) => Some(Stuck::Volume),
                 _ if !template.has_room_for(pod) => Some(Stuck::TooBig),
-                _ if joined.iter().any(|(since, host)| *since > created && trial.would_fit(pod, host)) => {
+                _ if joined.iter().any(|(since, host)| *since > created && simulation.would_fit(pod, host)) => {
                     Some(Stuck::NewNodeDidNotHelp)
                 }
-                QueueState::Unschedulable => (!trial.would_fit(pod, &template)).then_some(Stuck::Conflict),
+                Scheduling::Unschedulable => (!simulation.would_fit(pod, &template)).then_some(Stuck::Conflict),
             }
         };
         pods.into_iter().map(|pod| Waiting { pod, stuck: stuck(pod) }).collect()
@@ -94,13 +94,13 @@ impl<'a> Survey<'a> {
     fn pack(&self, overdue: &[&'a Pod], covered: &mut BTreeSet<Key>) -> BTreeSet<Key> {
         let template = self.template();
         let booting: Hosts = (1..=self.booting().count()).map(|number| template.numbered(number)).collect();
-        let mut trial = Trial::new(self.cluster, &booting);
+        let mut simulation = Simulation::new(&self.cluster.index, &booting);
         let mut left = BTreeSet::new();
         for pod in overdue {
             let key = pod.metadata.key();
-            if covered.contains(&key) || trial.place(pod) {
+            if covered.contains(&key) || simulation.place(pod) {
                 covered.insert(key);
-            } else if trial.would_fit(pod, &template) {
+            } else if simulation.would_fit(pod, &template) {
                 left.insert(key);
             }
         }

@@ -2,7 +2,7 @@
 
 use super::Cluster;
 use super::survey::Survey;
-use crate::nodepool::objects::resources::{CPU, MEMORY};
+use crate::model::resource_list::{CPU, MEMORY};
 use crate::nodepool::{Node, NodePool, ResourceList, elapsed};
 use crate::pod::{Phase, Resource};
 
@@ -109,7 +109,7 @@ impl Cluster<'_> {
     fn node_usage(&self, node: &Node) -> Option<(i64, i64)> {
         let whole = self.usage_of(&node.metadata.key())?;
         let mut sum: Option<(i64, i64)> = None;
-        for pod in self.pods_on(node).iter().filter(|pod| pod.phase == Phase::Running) {
+        for pod in self.pods_on(node).iter().filter(|pod| pod.status.phase == Phase::Running) {
             let created = pod.metadata.creation_timestamp;
             match self.usage_of(&pod.metadata.key()) {
                 Some((cpu, memory)) => {

@@ -76,6 +76,7 @@ fn each_blocker_is_found() {
     let idle = || World::new(&["a", "b"]);
     let with_pod = |patch| idle().pod("p", Some("a"), "100m", patch);
     let budget = |allowed| json!({"metadata": {"namespace": "shop"}, "spec": {"selector": {}}, "status": {"disruptionsAllowed": allowed}});
+    let always_allow = merge(budget(0), json!({"spec": {"unhealthyPodEvictionPolicy": "AlwaysAllow"}}));
     let port = || json!({"spec": {"containers": [{"ports": [{"hostPort": 80}]}]}});
     let small = json!({"status": {"allocatable": {"memory": "200Mi"}}});
     for (world, expected) in [
@@ -89,6 +90,7 @@ fn each_blocker_is_found() {
         (World { budgets: vec![budget(0)], ..with_pod(json!({})) }, Some(Blocker::DisruptionBudget)),
         (World { budgets: vec![budget(1), budget(1)], ..with_pod(json!({})) }, Some(Blocker::DisruptionBudget)),
         (World { budgets: vec![budget(1)], ..with_pod(json!({})) }, None),
+        (World { budgets: vec![always_allow], ..with_pod(json!({"status": {"conditions": []}})) }, None),
         (
             with_pod(json!({})).pod("q", Some("a"), "100m", json!({})).pod("r", Some("b"), "850m", json!({})),
             Some(Blocker::PodsWouldNotFit),

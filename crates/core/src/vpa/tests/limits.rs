@@ -66,9 +66,12 @@ fn growing_pods_go_first_then_the_largest_change() {
 }
 
 #[test]
-fn a_budget_binds_only_the_disruption_of_ready_pods() {
+fn a_budget_binds_only_disruptions() {
     World::of(4).budget(1).check("evict PdbBlocked PdbBlocked PdbBlocked");
-    World::of(4).budget(0).pod(3, unready()).check("PdbBlocked PdbBlocked PdbBlocked evict");
+    let mut world = World::of(4).budget(0).pod(3, unready());
+    assert!(world.explain()[3].message.contains("unhealthyPodEvictionPolicy: AlwaysAllow"));
+    world.rest.budgets = vec![decode(&json!({"spec": {"selector": {}, "unhealthyPodEvictionPolicy": "AlwaysAllow"}}))];
+    world.check("PdbBlocked PdbBlocked PdbBlocked evict");
     World::single("InPlace").budget(0).check("resize");
 }
 
@@ -80,6 +83,29 @@ fn a_restart_under_way_uses_the_budget_whoever_asked_for_it() {
     beside("RestartContainer").budget(1).check("PdbBlocked PdbBlocked PdbBlocked NoVpa");
     assert!(beside("RestartContainer").budget(1).explain()[0].message.contains("while pod web-3 restarts"));
     beside("RestartContainer").budget(2).check("evict PdbBlocked PdbBlocked NoVpa");
+}
+
+#[test]
+fn a_deferred_restart_counts_as_down_unless_the_update_makes_room() {
+    let conditions = json!([
+        {"type": "Ready", "status": "True"},
+        {"type": "PodResizePending", "status": "True", "reason": "Deferred", "lastTransitionTime": at(0)},
+    ]);
+    let world = World::of(3).pod(0, resized("RestartContainer")).pod(0, nest("status.conditions", conditions));
+    let tolerant = world.clone().with(|settings| settings.eviction_tolerance = 1.0).budget(1);
+    world.check("ResizeDeferred ToleranceExhausted ToleranceExhausted");
+    tolerant.check("ResizeDeferred PdbBlocked PdbBlocked");
+    let containers = json!([{"name": "app", "resources": {"requests": {"cpu": "5"}}}]);
+    let too_large = json!({"spec": {"containers": containers}, "status": {"startTime": at(-86_400)}});
+    world.pod(2, too_large.clone()).check("ResizeDeferred ToleranceExhausted evict");
+    tolerant.pod(2, too_large).check("ResizeDeferred PdbBlocked evict");
+}
+
+#[test]
+fn a_pod_that_opts_out_is_resized_but_not_evicted() {
+    let opt_out = || json!({"metadata": {"annotations": {"trimtab.dev/do-not-evict": "true"}}});
+    World::single("Recreate").pod(0, opt_out()).check("DoNotEvict");
+    World::single("InPlaceOrRecreate").pod(0, opt_out()).check("resize");
 }
 
 #[test]
@@ -103,7 +129,7 @@ fn a_recount_is_ahead_of_the_status_and_never_adds_room() {
         let status = json!({"disruptionsAllowed": allowed, "desiredHealthy": 2});
         let budget = decode(&json!({"spec": {"selector": {"matchLabels": {"app": "web"}}}, "status": status}));
         let recount = Recount::of(&budget, world.snapshot().pods.iter().map(|pod| &**pod));
-        (recount.budget.disruptions_allowed(), recount.is_unsettled)
+        (recount.budget.status.disruptions_allowed, recount.is_unsettled)
     };
     assert_eq!(recount(World::of(4), 2), (2, false));
     assert_eq!(recount(World::of(4), 1), (1, false));

@@ -90,7 +90,7 @@ proptest! {
 
         let snapshot = world.snapshot();
         prop_assert!(evicted.is_empty() || snapshot.vpas[0].mode != Some(Mode::InPlace));
-        let room = budget::Room::new(&snapshot.budgets, &[], &snapshot.workloads).reported(&Pod::default());
+        let room = snapshot.budgets.first().map_or(i32::MAX, |budget| budget.status.disruptions_allowed);
         prop_assert!(evicted.iter().filter(|pod| pod.is_ready()).count() <= usize::try_from(room).unwrap());
     }
 

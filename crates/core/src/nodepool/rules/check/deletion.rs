@@ -5,11 +5,11 @@
 use super::Facts;
 use crate::nodepool::MachineState::{Draining, Running, Terminating};
 use crate::nodepool::api::DeletionPolicy;
-use crate::nodepool::rules::fit::Trial;
-use crate::nodepool::rules::host::Hosts;
+use crate::nodepool::rules::removal::fit_elsewhere;
 use crate::nodepool::rules::survey::{Member, Survey};
-use crate::nodepool::rules::victim::fit_elsewhere;
 use crate::nodepool::{Action, Blocker, Check, Decision, Method, Pod, Reason, keys};
+use crate::scheduling::Hosts;
+use crate::scheduling::Simulation;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// So many of the machines that stay are named in a message.
@@ -48,10 +48,10 @@ impl<'a> Facts<'a> {
 
     fn safe_deletion(&self) -> Check {
         let hosts = self.lasting_hosts();
-        let mut trial = Trial::new(self.survey.cluster, &hosts);
+        let mut simulation = Simulation::new(&self.survey.cluster.index, &hosts);
         let (mut free, mut kept) = (Vec::new(), Vec::new());
         for machine in self.survey.managed() {
-            match self.deletion_blocker(machine, &mut trial) {
+            match self.deletion_blocker(machine, &mut simulation) {
                 Some((blocker, why)) => kept.push((machine, blocker, why)),
                 None => free.push(machine),
             }
@@ -89,19 +89,19 @@ impl<'a> Facts<'a> {
         let going: BTreeSet<_> = going.filter_map(|machine| Some(machine.node?.name())).collect();
         let hosts = cluster.open_hosts().all.iter().filter(|host| !going.contains(&*host.name)).cloned().collect();
 
-        let mut trial = Trial::new(cluster, &hosts);
+        let mut simulation = Simulation::new(&cluster.index, &hosts);
         for other in &others {
             let ahead =
                 other.managed().filter(|machine| other.name() < self.survey.name() || machine.state == Draining);
             for pod in ahead.flat_map(|machine| self.pods_to_move(machine)) {
-                trial.place(pod);
+                simulation.place(pod);
             }
         }
-        trial.into_hosts()
+        simulation.into_hosts()
     }
 
     /// A cordon is no blocker here, or a node that someone has drained by hand could never go.
-    fn deletion_blocker<'t>(&self, machine: Member<'a>, trial: &mut Trial<'t>) -> Option<(Blocker, String)>
+    fn deletion_blocker<'t>(&self, machine: Member<'a>, simulation: &mut Simulation<'t>) -> Option<(Blocker, String)>
     where
         'a: 't,
     {
@@ -125,7 +125,7 @@ impl<'a> Facts<'a> {
         let unscheduled = self.pending.iter().find(|waiting| waiting.pod.node.is_none() && self.holds_back(waiting));
         if is_new_drain && cluster.budgets_refuse_any(&pods) {
             Some((Blocker::DisruptionBudget, "a PodDisruptionBudget would refuse an eviction".into()))
-        } else if !fit_elsewhere(trial, pods, node) {
+        } else if !fit_elsewhere(simulation, pods, node) {
             Some((Blocker::PodsWouldNotFit, "its pods have no room on the nodes that stay".into()))
         } else {
             let waiting = unscheduled.filter(|_| is_new_drain)?;

@@ -108,7 +108,7 @@ impl Facts<'_> {
             managed: each.is_managed(),
             ready: each.is_ready(),
             app_pods: count(pods.clone().filter(|pod| pod.is_app())),
-            reserved: pods.map(|pod| &pod.needs.requests).sum::<ResourceList>().cpu_and_memory(),
+            reserved: pods.map(|pod| &pod.placement().requests).sum::<ResourceList>().cpu_and_memory(),
             allocatable: each.node.allocatable.cpu_and_memory(),
             blocked_by: blocked.get(each.node.name()).map(Blocker::to_string),
         }

@@ -1,19 +1,14 @@
 //! Nodes and their taints.
 
-use super::ResourceList;
-use crate::nodepool::keys;
+pub use super::resource_list::ResourceList;
+
+use super::keys;
 use crate::object::{Meta, Text};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-const SCALE_DOWN_DISABLED: [&str; 3] = [
-    "trimtab.dev/scale-down-disabled",
-    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
-    "karpenter.sh/do-not-disrupt",
-];
-
-/// A Node, as far as these rules read it.
+/// A Node, as far as rules read it.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(from = "Stored")]
 #[non_exhaustive]
@@ -32,6 +27,9 @@ pub struct Node {
     pub ready: bool,
     /// When its kubelet last reported that condition.
     pub heartbeat: Option<Timestamp>,
+    /// Whether that condition is `False` or `Unknown`. A Node that lacks it is neither this nor Ready.
+    pub(crate) not_ready: bool,
+    pub(crate) readiness_changed_at: Option<Timestamp>,
 }
 
 impl Node {
@@ -40,22 +38,15 @@ impl Node {
         &self.metadata.name
     }
 
-    /// Whether it carries the mark that `pool` leaves with a cordon.
-    pub fn is_cordoned_by(&self, pool: &str) -> bool {
-        self.metadata.annotations.get(keys::CORDONED_BY) == Some(pool)
-    }
-
-    /// Whether its owner has taken it out of the autoscaler's hands.
-    pub(crate) fn is_opted_out(&self) -> bool {
-        self.metadata.annotations.get(keys::MANAGED) == Some("false")
-    }
-
-    pub(in crate::nodepool) fn has_scale_down_disabled(&self) -> bool {
-        SCALE_DOWN_DISABLED.iter().any(|key| self.metadata.annotations.get(key) == Some("true"))
+    /// Forgets all but its name and whether it is Ready, so that a cache is smaller and sees fewer changes.
+    pub fn keep_readiness_only(&mut self) {
+        let Self { ready, not_ready, readiness_changed_at, .. } = *self;
+        let metadata = Meta { name: self.metadata.name.clone(), ..Meta::default() };
+        *self = Self { metadata, ready, not_ready, readiness_changed_at, ..Self::default() };
     }
 
     /// The value by which a node selector knows it under `key`. A hostname label that is missing stands for its name.
-    pub(in crate::nodepool) fn label(&self, key: &str) -> Option<&str> {
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
         self.metadata.labels.get(key).or((key == keys::HOSTNAME).then(|| self.name()))
     }
 }
@@ -86,7 +77,8 @@ struct StoredStatus {
 
 impl From<Stored> for Node {
     fn from(Stored { metadata, spec, status }: Stored) -> Self {
-        let ready = status.conditions.iter().find(|condition| condition.is("Ready", "True"));
+        let readiness = status.conditions.iter().find(|condition| condition.r#type == "Ready");
+        let ready = readiness.filter(|condition| condition.holds("Ready"));
         Self {
             metadata,
             provider_id: spec.provider_id.filter(|id| !id.is_empty()),
@@ -94,6 +86,8 @@ impl From<Stored> for Node {
             taints: spec.taints,
             ready: ready.is_some(),
             heartbeat: ready.and_then(|ready| ready.last_heartbeat_time),
+            not_ready: readiness.is_some() && ready.is_none(),
+            readiness_changed_at: readiness.and_then(|condition| condition.last_transition_time),
             allocatable: status.allocatable,
         }
     }
@@ -148,7 +142,7 @@ impl fmt::Display for Taint {
 
 #[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
 #[serde(default)]
-pub(in crate::nodepool) struct Toleration {
+pub(crate) struct Toleration {
     key: Text,
     operator: Text,
     value: Text,

@@ -20,6 +20,9 @@ pub struct PodStatus {
     pub start_time: Option<Timestamp>,
     /// The generation that the kubelet has seen.
     pub observed_generation: Option<i64>,
+    /// Whether the scheduler is preempting other pods for it.
+    #[serde(rename = "nominatedNodeName", deserialize_with = "is_not_empty")]
+    pub(super) is_nominated: bool,
     /// The conditions of a [`ConditionType`]; the others are not kept.
     #[serde(deserialize_with = "known_conditions")]
     pub conditions: Box<[PodCondition]>,
@@ -69,6 +72,8 @@ pub enum Phase {
 pub enum ConditionType {
     /// The pod serves.
     Ready,
+    /// The pod has a node. It is kept only while it is false.
+    PodScheduled,
     /// The kubelet has not granted a resize; the reason is `Deferred` or `Infeasible`.
     PodResizePending,
     /// The kubelet is applying a resize; the reason, if any, is `Error`.
@@ -145,7 +150,15 @@ pub struct Terminated {
 
 fn known_conditions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Box<[PodCondition]>, D::Error> {
     let all = Vec::<PodCondition>::deserialize(deserializer)?;
-    Ok(all.iter().filter(|condition| condition.r#type != ConditionType::Other).cloned().collect())
+    let is_read = |condition: &&PodCondition| match condition.r#type {
+        ConditionType::PodScheduled => !condition.holds,
+        other => other != ConditionType::Other,
+    };
+    Ok(all.iter().filter(is_read).cloned().collect())
+}
+
+fn is_not_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    Ok(!String::deserialize(deserializer)?.is_empty())
 }
 
 fn is_true<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {

@@ -92,6 +92,18 @@ impl Resources {
     pub(crate) fn defaulted(self) -> Self {
         Self { requests: self.requests.or(self.limits), ..self }
     }
+
+    /// Whether a kubelet that has applied these values of `resource` may report them as `reported`. CPU goes through
+    /// the kernel's units, and may come back rounded up.
+    pub(crate) fn are_reported_as(self, reported: Self, resource: Resource) -> bool {
+        let (request, limit) = (self.requests.get(resource), self.limits.get(resource));
+        let (rounded_request, rounded_limit) = match resource {
+            Resource::Cpu => (request.map(|cpu| cpu.max(2)), limit.map(|cpu| cpu.saturating_add(9) / 10 * 10)),
+            Resource::Memory => (request, limit),
+        };
+        [request, rounded_request].contains(&reported.requests.get(resource))
+            && [limit, rounded_limit].contains(&reported.limits.get(resource))
+    }
 }
 
 /// A pod's quality of service class. A resize in place cannot change it.

@@ -1,9 +1,7 @@
-//! A VerticalPodAutoscaler, as far as the updater reads it.
+//! A VerticalPodAutoscaler, as far as rules read it.
 //!
 //! A malformed one still decodes, because it still competes for its pods. It carries its first fault instead.
 
-use super::keys::ROUND;
-use super::{Round, Settings};
 use crate::object::{Meta, Text};
 use crate::pod::{Amounts, Resource};
 use jiff::SignedDuration;
@@ -27,12 +25,14 @@ pub struct Vpa {
     /// Its `spec.updatePolicy.minReplicas`, if set and valid.
     pub min_replicas: Option<u32>,
     /// Why nothing can be done for it, naming the field.
-    pub(super) fault: Option<String>,
-    pub(super) requirements: Box<[Requirement]>,
-    pub(super) has_startup_boost: bool,
-    evict_after_oom: Option<SignedDuration>,
+    pub(crate) fault: Option<String>,
+    pub(crate) requirements: Box<[Requirement]>,
+    pub(crate) has_startup_boost: bool,
+    pub(crate) evict_after_oom: Option<SignedDuration>,
     policies: Box<[(Text, Policy)]>,
-    recommendations: Box<[(Text, Recommendation)]>,
+    /// Whether the fault, or a later one, is in the recommendation.
+    pub(crate) has_unreadable_status: bool,
+    pub(crate) recommendations: Box<[(Text, Recommendation)]>,
 }
 
 /// The workload that a VPA names.
@@ -67,7 +67,7 @@ pub enum Mode {
 
 /// One entry of `evictionRequirements`.
 #[derive(Clone, Debug, Eq, PartialEq)]
-pub(super) struct Requirement {
+pub(crate) struct Requirement {
     pub resources: Vec<Resource>,
     /// How the target must compare to the request. An unknown direction never holds.
     pub direction: Option<Ordering>,
@@ -75,7 +75,7 @@ pub(super) struct Requirement {
 
 /// One entry of `containerPolicies`.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
-pub(super) struct Policy {
+pub(crate) struct Policy {
     pub min_allowed: Amounts,
     pub max_allowed: Amounts,
     pub requests_only: bool,
@@ -85,34 +85,21 @@ pub(super) struct Policy {
 
 /// One entry of `containerRecommendations`.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) struct Recommendation {
+pub(crate) struct Recommendation {
     pub target: Amounts,
     pub lower: Amounts,
     pub upper: Amounts,
 }
 
 impl Vpa {
-    /// Its own `minReplicas` if it has a valid one, else the default of `settings`.
-    pub(crate) fn effective_min_replicas(&self, settings: &Settings) -> u32 {
-        self.min_replicas.unwrap_or(settings.min_replicas)
-    }
-
-    pub(super) fn quick_oom_window(&self, settings: &Settings) -> SignedDuration {
-        self.evict_after_oom.filter(|_| settings.per_vpa_config).unwrap_or(settings.quick_oom_window)
-    }
-
-    pub(super) fn round(&self) -> Option<Round> {
-        Round::parse(self.metadata.annotations.get(ROUND)?)
-    }
-
     /// The container's own policy, else the one for `*`. The two are never merged.
-    pub(super) fn policy(&self, container: &str) -> Policy {
+    pub(crate) fn policy(&self, container: &str) -> Policy {
         let own = self.policies.iter().find(|(name, _)| &**name == container);
         let entry = own.or_else(|| self.policies.iter().rfind(|(name, _)| &**name == "*"));
         entry.map(|(_, policy)| policy.clone()).unwrap_or_default()
     }
 
-    pub(super) fn recommendation(&self, container: &str) -> Option<&Recommendation> {
+    pub(crate) fn recommendation(&self, container: &str) -> Option<&Recommendation> {
         self.recommendations.iter().find_map(|(name, recommendation)| (&**name == container).then_some(recommendation))
     }
 }
@@ -173,9 +160,9 @@ struct Stored {
 
 impl From<Stored> for Vpa {
     fn from(Stored { metadata, spec, status }: Stored) -> Self {
-        let fault = OnceCell::new();
+        let (fault, status_fault) = (OnceCell::new(), OnceCell::new());
         let spec = Field { value: &spec, path: "spec".to_owned(), fault: &fault };
-        let status = Field { value: &status, path: "status".to_owned(), fault: &fault };
+        let status = Field { value: &status, path: "status".to_owned(), fault: &status_fault };
         let (target, update) = (spec.get("targetRef"), spec.get("updatePolicy"));
         let policies = spec.get("resourcePolicy").get("containerPolicies").items();
         let recommendations = status.get("recommendation").get("containerRecommendations").items();
@@ -198,7 +185,8 @@ impl From<Stored> for Vpa {
             has_startup_boost: policies.iter().chain([&spec]).any(|holder| !holder.value["startupBoost"].is_null()),
             policies: policies.iter().map(|entry| (named(entry), policy(entry))).collect(),
             recommendations: recommendations.iter().map(|entry| (named(entry), recommendation(entry))).collect(),
-            fault: fault.get().cloned(),
+            fault: fault.get().or(status_fault.get()).cloned(),
+            has_unreadable_status: status_fault.get().is_some(),
         }
     }
 }

@@ -1,37 +1,35 @@
-//! Whether a pod fits a node, as the scheduler's filters would judge it.
-//!
-//! Required pod affinity, topology spread and volume limits are not judged.
+//! Placing pods in thought, to see whether they would find a node.
 
-use super::Cluster;
-use super::host::{Host, Hosts};
-use crate::nodepool::objects::{AntiAffinity, NodeSelector, Toleration};
-use crate::nodepool::{Node, Pod};
+use super::{Host, Hosts, Index};
+use crate::model::node_selector::NodeSelector;
+use crate::node::{Node, Toleration};
 use crate::object::Labels;
+use crate::pod::{AntiAffinity, Pod};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-/// Pods placed on paper, one after the other.
-pub(super) struct Trial<'a> {
-    cluster: &'a Cluster<'a>,
+/// Pods that are placed one after the other, on copies of the hosts.
+pub struct Simulation<'a> {
+    index: &'a Index<'a>,
     hosts: &'a Hosts,
     /// The hosts that have taken a pod, by index.
     changed: BTreeMap<usize, Host>,
     placed: Vec<(&'a Pod, &'a Labels)>,
     /// A node that is taken to be gone, with its pods.
     without: Option<&'a str>,
-    /// Spares the pods that are tied to one pool a walk past the nodes of all others.
-    first_allowed: HashMap<Ties<'a>, usize>,
+    /// Spares the pods that only one pool allows a walk past the nodes of all others.
+    first_allowed: HashMap<Constraints<'a>, usize>,
 }
 
 /// All that [`Host::allows`] reads of a pod.
-type Ties<'a> = (&'a Labels, Option<&'a NodeSelector>, &'a [Toleration]);
+type Constraints<'a> = (&'a Labels, Option<&'a NodeSelector>, &'a [Toleration]);
 
 /// The topology domains that anti-affinity closes to one pod, as label and value.
 type Closed<'a> = BTreeSet<(&'a str, &'a str)>;
 
-impl<'a> Trial<'a> {
-    pub fn new(cluster: &'a Cluster<'a>, hosts: &'a Hosts) -> Self {
+impl<'a> Simulation<'a> {
+    pub fn new(index: &'a Index<'a>, hosts: &'a Hosts) -> Self {
         let (changed, placed, first_allowed) = Default::default();
-        Self { cluster, hosts, changed, placed, without: None, first_allowed }
+        Self { index, hosts, changed, placed, without: None, first_allowed }
     }
 
     /// Forgets what was placed, and takes `node` to be gone.
@@ -43,8 +41,12 @@ impl<'a> Trial<'a> {
 
     /// Puts the pod on the first host that it fits, if there is one.
     pub fn place(&mut self, pod: &'a Pod) -> bool {
-        let (hosts, needs, closed) = (&self.hosts.all, &pod.needs, self.closed_to(pod));
-        let first = self.first_allowed.entry((&needs.node_selector, needs.node_affinity.as_ref(), &needs.tolerations));
+        let (hosts, placement, closed) = (&self.hosts.all, pod.placement(), self.closed_to(pod));
+        let first = self.first_allowed.entry((
+            &placement.node_selector,
+            placement.node_affinity.as_ref(),
+            &placement.tolerations,
+        ));
         let first = *first.or_insert_with(|| hosts.iter().take_while(|host| !host.allows(pod)).count());
         let found = self.hosts.worth_trying(pod, first).find(|index| {
             let host = self.changed.get(index).unwrap_or(&hosts[*index]);
@@ -75,20 +77,25 @@ impl<'a> Trial<'a> {
         host.allows(pod)
             && host.has_room_for(pod)
             && host.has_ports_for(pod)
-            && host.reaches_volumes_of(self.cluster, pod)
+            && host.reaches_volumes_of(self.index, pod)
             && (closed.is_empty() || !host.labels.iter().any(|label| closed.contains(&label)))
     }
 
     fn closed_to(&self, pod: &'a Pod) -> Closed<'a> {
         let domain =
             |term: &'a AntiAffinity, node: &'a Labels| Some((&*term.topology_key, node.get(&term.topology_key)?));
-        let bound = self.cluster.repulsion.against(pod).into_iter().filter_map(|(other, term)| {
+        let bound = self.index.anti_affinity.against(pod).into_iter().filter_map(|(other, term)| {
             let name = other.node.as_deref().filter(|name| self.without != Some(name))?;
-            domain(term, &self.cluster.nodes.by_name.get(name)?.metadata.labels)
+            domain(term, &self.index.nodes.get(name)?.metadata.labels)
         });
         let placed = self.placed.iter().flat_map(|&(other, node)| {
-            let own = pod.needs.anti_affinity.iter().filter(move |term| term.repels(pod, other));
-            let theirs = other.needs.anti_affinity.iter().filter(move |term| term.repels(other, pod));
+            let own =
+                pod.placement().anti_affinity.iter().filter(move |term| term.separates(&pod.metadata, &other.metadata));
+            let theirs = other
+                .placement()
+                .anti_affinity
+                .iter()
+                .filter(move |term| term.separates(&other.metadata, &pod.metadata));
             own.chain(theirs).filter_map(move |term| domain(term, node))
         });
         bound.chain(placed).collect()

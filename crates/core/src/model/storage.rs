@@ -1,6 +1,7 @@
 //! Claims, volumes and storage classes.
 
-use super::{NodeSelector, StoredCondition};
+use super::StoredCondition;
+use super::node_selector::NodeSelector;
 use crate::object::{Kind, Meta, Text};
 use crate::quantity::Bytes;
 use serde::Deserialize;
@@ -12,8 +13,8 @@ use serde::Deserialize;
 pub struct Claim {
     /// Its metadata.
     pub metadata: Meta,
-    pub(in crate::nodepool) spec: ClaimSpec,
-    pub(in crate::nodepool) status: ClaimStatus,
+    pub(crate) spec: ClaimSpec,
+    pub(crate) status: ClaimStatus,
 }
 
 impl Claim {
@@ -21,7 +22,7 @@ impl Claim {
     pub const KIND: Kind = Kind::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 
     /// Whether it is that of a generic ephemeral volume, which Kubernetes names `<pod>-<volume>` and deletes with the pod.
-    pub(in crate::nodepool) fn is_ephemeral(&self) -> bool {
+    pub(crate) fn is_ephemeral(&self) -> bool {
         let pod = self.metadata.controller.as_ref().filter(|owner| &*owner.kind == "Pod");
         pod.and_then(|pod| self.metadata.name.strip_prefix(&*pod.name)).is_some_and(|rest| rest.starts_with('-'))
     }
@@ -29,7 +30,7 @@ impl Claim {
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
-pub(in crate::nodepool) struct ClaimSpec {
+pub(crate) struct ClaimSpec {
     pub volume_name: Text,
     pub volume_mode: Option<Text>,
     pub storage_class_name: Option<Text>,
@@ -38,19 +39,19 @@ pub(in crate::nodepool) struct ClaimSpec {
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default)]
-pub(in crate::nodepool) struct ClaimResources {
+pub(crate) struct ClaimResources {
     pub requests: Storage,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default)]
-pub(in crate::nodepool) struct Storage {
+pub(crate) struct Storage {
     pub storage: Bytes,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default)]
-pub(in crate::nodepool) struct ClaimStatus {
+pub(crate) struct ClaimStatus {
     pub phase: Text,
     pub capacity: Storage,
     pub conditions: Vec<StoredCondition>,
@@ -102,22 +103,22 @@ impl Volume {
     /// Where the API serves it.
     pub const KIND: Kind = Kind::cluster_wide("v1", "PersistentVolume", "persistentvolumes");
 
-    pub(in crate::nodepool) fn affinity(&self) -> Option<&NodeSelector> {
+    pub(crate) fn affinity(&self) -> Option<&NodeSelector> {
         self.spec.node_affinity.required.as_ref()
     }
 
     /// The namespace and name of the claim that it is, or was, bound to.
-    pub(in crate::nodepool) fn claim(&self) -> Option<(&str, &str)> {
+    pub(crate) fn claim(&self) -> Option<(&str, &str)> {
         self.spec.claim_ref.as_ref().map(|claim| (&*claim.namespace, &*claim.name))
     }
 
     /// Whether it is a folder of whichever node its pod runs on.
-    pub(in crate::nodepool) fn follows_its_pod(&self) -> bool {
+    pub(crate) fn follows_its_pod(&self) -> bool {
         self.spec.host_path.is_some() && self.affinity().is_none()
     }
 
     /// Whether it may hold data that someone wants. It does unless it was never used, or Kubernetes is about to wipe it.
-    pub(in crate::nodepool) fn may_hold_data(&self) -> bool {
+    pub(crate) fn may_hold_data(&self) -> bool {
         match &*self.status.phase {
             "Available" => false,
             "Released" | "Failed" => !matches!(&*self.spec.persistent_volume_reclaim_policy, "Delete" | "Recycle"),
@@ -133,7 +134,7 @@ impl Volume {
 pub struct StorageClass {
     /// Its metadata.
     pub metadata: Meta,
-    pub(in crate::nodepool) allow_volume_expansion: Option<bool>,
+    pub(crate) allow_volume_expansion: Option<bool>,
 }
 
 impl StorageClass {

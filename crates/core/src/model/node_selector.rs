@@ -1,7 +1,7 @@
 //! The required node affinity of a pod or a volume.
 
-use super::Node;
-use crate::nodepool::keys;
+use super::keys;
+use super::node::Node;
 use crate::object::{Labels, Text};
 use serde::Deserialize;
 use std::cmp::Ordering;
@@ -9,14 +9,14 @@ use std::cmp::Ordering;
 /// One of its terms must hold.
 #[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
-pub(in crate::nodepool) struct NodeSelector {
+pub(crate) struct NodeSelector {
     node_selector_terms: Vec<Term>,
 }
 
 /// All of its requirements must hold. `metadata.name` is the only field that one can name.
 #[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
-pub(in crate::nodepool) struct Term {
+pub(crate) struct Term {
     match_expressions: Vec<Requirement>,
     match_fields: Vec<Requirement>,
 }

@@ -1,15 +1,16 @@
 //! Resource lists of any resource, as whole numbers.
 
 use crate::object::Text;
+use crate::pod::Amounts;
 use crate::quantity::{Bytes, Millicores};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::collections::BTreeMap;
 use std::fmt;
 
-pub(in crate::nodepool) const CPU: &str = "cpu";
-pub(in crate::nodepool) const MEMORY: &str = "memory";
-pub(in crate::nodepool) const PODS: &str = "pods";
+pub(crate) const CPU: &str = "cpu";
+pub(crate) const MEMORY: &str = "memory";
+pub(crate) const PODS: &str = "pods";
 
 /// Amounts by resource name: CPU in millicores, all else in units.
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
@@ -21,35 +22,39 @@ impl ResourceList {
         self.0.get(resource).copied().unwrap_or(0)
     }
 
-    pub(in crate::nodepool) fn of(resource: &str, amount: i64) -> Self {
+    pub(crate) fn of(resource: &str, amount: i64) -> Self {
         Self([(resource.into(), amount)].into())
     }
 
-    pub(in crate::nodepool) fn add(&mut self, other: &Self) {
+    pub(crate) fn add(&mut self, other: &Self) {
         self.combine(other, i64::saturating_add);
     }
 
     /// Takes `other` away, down to 0.
-    pub(in crate::nodepool) fn subtract(&mut self, other: &Self) {
+    pub(crate) fn subtract(&mut self, other: &Self) {
         for (resource, amount) in &mut self.0 {
             *amount = (*amount - other.get(resource)).max(0);
         }
     }
 
-    pub(in crate::nodepool) fn raise_to(&mut self, other: &Self) {
+    pub(crate) fn raise_to(&mut self, other: &Self) {
         self.combine(other, i64::max);
     }
 
     /// These amounts, with those of `fallback` for the resources that are not listed.
-    pub(in crate::nodepool) fn or(self, fallback: &Self) -> Self {
+    pub(crate) fn or(self, fallback: &Self) -> Self {
         Self(fallback.0.clone().into_iter().chain(self.0).collect())
     }
 
-    pub(in crate::nodepool) fn covers(&self, requests: &Self) -> bool {
+    pub(crate) fn covers(&self, requests: &Self) -> bool {
         requests.0.iter().all(|(resource, amount)| *amount <= self.get(resource))
     }
 
-    pub(in crate::nodepool) fn cpu_and_memory(&self) -> Self {
+    pub(crate) fn amounts(&self) -> Amounts {
+        Amounts { cpu: self.0.get(CPU).copied().map(Millicores), memory: self.0.get(MEMORY).copied().map(Bytes) }
+    }
+
+    pub(crate) fn cpu_and_memory(&self) -> Self {
         Self([CPU, MEMORY].map(|resource| (resource.into(), self.get(resource))).into())
     }
 

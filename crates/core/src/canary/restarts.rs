@@ -1,0 +1,35 @@
+//! A resize that restarts a container is a disruption, but the API server holds it to no budget. So the canary does.
+
+use super::resources::overlay;
+use super::{ResourceMap, Snapshot};
+use crate::disruption::{Cause, Disruptions};
+use crate::pod::{Container, Pod};
+
+/// The restarts that the budgets allow; `None` if the budgets are not known.
+pub struct Restarts<'a>(Option<Disruptions<'a>>);
+
+impl<'a> Restarts<'a> {
+    pub fn new(snapshot: &Snapshot<'a>) -> Self {
+        let (budgets, pods) = (snapshot.budgets.iter().copied(), snapshot.pods.iter().copied());
+        Self((!snapshot.has_unknown_budgets).then(|| Disruptions::new(budgets, pods)))
+    }
+
+    /// Why `pod` must wait for `values`, if they restart one of its containers and a budget has no room for that.
+    pub fn blocker(&self, pod: &Pod, values: &ResourceMap) -> Option<String> {
+        let restarts = |container: &Container| {
+            let wanted = overlay(container.resources, values.get(&container.name));
+            container.restarts_between(pod.resources_in_force(container), wanted)
+        };
+        if !pod.is_ready() || !pod.spec.resizable_containers().any(restarts) {
+            return None;
+        }
+        let name = &pod.metadata.name;
+        let Some(disruptions) = &self.0 else {
+            return Some(format!(
+                "pod {name} would restart, and the PodDisruptionBudgets cannot be read; check that the controller \
+                 may list and watch them"
+            ));
+        };
+        disruptions.check(pod, Cause::Restart).err().map(|blocked| format!("pod {name} would restart, but {blocked}"))
+    }
+}

@@ -1,0 +1,7 @@
+//! The labels and annotations that the rules of more than one controller read.
+
+/// On a canary's target during a run: the canary's name. The VPA updater leaves such a workload alone.
+pub const HOLD: &str = "trimtab.dev/resource-canary";
+/// On a pod: `true` keeps every controller from evicting it.
+pub const DO_NOT_EVICT: &str = "trimtab.dev/do-not-evict";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";

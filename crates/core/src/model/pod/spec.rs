@@ -1,0 +1,243 @@
+//! A pod's spec, and how it is read.
+
+use super::placement::{AntiAffinity, Placement, Port};
+use super::{Resource, Resources};
+use crate::model::node_selector::NodeSelector;
+use crate::model::resource_list::PODS;
+use crate::node::{ResourceList, Toleration};
+use crate::object::{Labels, Text, TextMap};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use std::sync::Arc;
+
+/// The parts of a pod's `spec` that rules read, less its node. Replicas have equal specs, so a cache can share them.
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq)]
+#[serde(from = "StoredSpec")]
+#[non_exhaustive]
+pub struct PodSpec {
+    /// The main containers.
+    pub containers: Arc<[Container]>,
+    /// Init containers, sidecars among them.
+    pub init_containers: Arc<[Container]>,
+    /// Whether it sets CPU or memory for the pod as a whole.
+    pub(crate) has_pod_level_resources: bool,
+    pub(crate) is_for_windows: bool,
+    /// Whether its `restartPolicy` lets its containers end for good.
+    pub(super) may_end: bool,
+    /// Absent once it is forgotten.
+    pub(super) placement: Option<Arc<Placement>>,
+}
+
+impl PodSpec {
+    /// The containers that can be resized: the main ones and the sidecars.
+    pub fn resizable_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(self.init_containers.iter().filter(|container| container.is_sidecar))
+    }
+
+    pub(crate) fn forget_placement(&mut self) {
+        self.placement = None;
+    }
+}
+
+/// The parts of a container that rules read.
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
+#[non_exhaustive]
+pub struct Container {
+    /// Its name.
+    pub name: Text,
+    /// Its CPU and memory.
+    pub resources: Resources,
+    /// The resources whose `resizePolicy` is `RestartContainer`.
+    restarts_for: Box<[Resource]>,
+    is_sidecar: bool,
+}
+
+impl Container {
+    /// Whether resizing `resource` in place restarts the container.
+    pub fn restarts_on_resize(&self, resource: Resource) -> bool {
+        self.restarts_for.contains(&resource)
+    }
+
+    /// Whether going from the values `in_force`, as the kubelet reports them, to `wanted` restarts the container.
+    pub(crate) fn restarts_between(&self, in_force: Resources, wanted: Resources) -> bool {
+        self.restarts_for.iter().any(|resource| !wanted.are_reported_as(in_force, *resource))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct StoredSpec {
+    pub node_name: Option<Text>,
+    containers: Vec<StoredContainer>,
+    init_containers: Vec<StoredContainer>,
+    resources: StoredResources,
+    overhead: ResourceList,
+    os: TextMap,
+    node_selector: Labels,
+    affinity: Affinity,
+    tolerations: Vec<Toleration>,
+    host_network: bool,
+    restart_policy: Text,
+    scheduling_gates: Vec<IgnoredAny>,
+    volumes: Vec<Volume>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct StoredContainer {
+    name: Text,
+    resources: StoredResources,
+    resize_policy: Vec<ResizePolicy>,
+    restart_policy: Option<Text>,
+    ports: Vec<Port>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ResizePolicy {
+    resource_name: Text,
+    restart_policy: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StoredResources {
+    requests: ResourceList,
+    limits: ResourceList,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: Required<Option<NodeSelector>>,
+    pod_anti_affinity: Required<Vec<AntiAffinity>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Required<T: Default> {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: T,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Volume {
+    persistent_volume_claim: Option<ClaimSource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimSource {
+    claim_name: Text,
+}
+
+impl StoredResources {
+    fn cpu_and_memory(&self) -> Resources {
+        Resources { requests: self.requests.amounts(), limits: self.limits.amounts() }
+    }
+}
+
+impl StoredContainer {
+    fn is_sidecar(&self) -> bool {
+        self.restart_policy.as_deref() == Some("Always")
+    }
+
+    /// In a file that no API server has defaulted, a limit stands for a missing request.
+    fn requests(&self) -> ResourceList {
+        self.resources.requests.clone().or(&self.resources.limits)
+    }
+}
+
+impl From<&StoredContainer> for Container {
+    fn from(stored: &StoredContainer) -> Self {
+        let restarts = |resource: &Resource| {
+            let mut own = stored.resize_policy.iter().filter(|policy| &*policy.resource_name == resource.name());
+            own.any(|policy| &*policy.restart_policy == "RestartContainer")
+        };
+        Self {
+            name: stored.name.clone(),
+            resources: stored.resources.cpu_and_memory(),
+            restarts_for: Resource::ALL.into_iter().filter(restarts).collect(),
+            is_sidecar: stored.is_sidecar(),
+        }
+    }
+}
+
+impl StoredSpec {
+    /// An init container runs beside the sidecars listed before it; the main containers run beside them all.
+    fn requests(&self) -> ResourceList {
+        let (mut running, mut peak) = (ResourceList::default(), ResourceList::default());
+        for container in &self.init_containers {
+            let mut during = container.requests();
+            during.add(&running);
+            peak.raise_to(&during);
+            if container.is_sidecar() {
+                running = during;
+            }
+        }
+        self.containers.iter().for_each(|container| running.add(&container.requests()));
+        peak.raise_to(&running);
+        let mut total = self.resources.requests.clone().or(&peak);
+        total.add(&self.overhead);
+        total.add(&ResourceList::of(PODS, 1));
+        total
+    }
+
+    fn host_ports(&self) -> Vec<Port> {
+        let lasting = self.containers.iter().chain(self.init_containers.iter().filter(|init| init.is_sidecar()));
+        let ports = lasting.flat_map(|container| &container.ports).map(|port| Port {
+            on_host: if self.host_network { port.in_container } else { port.on_host },
+            ..port.clone()
+        });
+        ports.filter(|port| port.on_host > 0).collect()
+    }
+}
+
+impl From<StoredSpec> for PodSpec {
+    fn from(spec: StoredSpec) -> Self {
+        let systems = [spec.os.get("name"), spec.node_selector.get("kubernetes.io/os")];
+        let is_for_windows = systems.contains(&Some("windows"));
+        let placement = Placement {
+            requests: spec.requests(),
+            host_ports: spec.host_ports(),
+            node_selector: spec.node_selector,
+            node_affinity: spec.affinity.node_affinity.required,
+            tolerations: spec.tolerations,
+            anti_affinity: spec.affinity.pod_anti_affinity.required,
+            claims: spec.volumes.into_iter().filter_map(|it| Some(it.persistent_volume_claim?.claim_name)).collect(),
+            has_scheduling_gates: !spec.scheduling_gates.is_empty(),
+        };
+        Self {
+            containers: spec.containers.iter().map(Container::from).collect(),
+            init_containers: spec.init_containers.iter().map(Container::from).collect(),
+            has_pod_level_resources: spec.resources.cpu_and_memory() != Resources::default(),
+            is_for_windows,
+            may_end: !matches!(&*spec.restart_policy, "" | "Always"),
+            placement: Some(Arc::new(placement)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    fn cpu(spec: &Value) -> i64 {
+        PodSpec::deserialize(spec).unwrap().placement.unwrap().requests.get("cpu")
+    }
+
+    #[test]
+    fn requests_are_summed_as_the_scheduler_sums_them() {
+        let asks = |cpu: &str| json!({"resources": {"requests": {"cpu": cpu}}});
+        let sidecar = json!({"restartPolicy": "Always", "resources": {"limits": {"cpu": "100m"}}});
+        let containers = [asks("200m"), asks("300m")];
+        assert_eq!(cpu(&json!({"containers": containers, "initContainers": [asks("400m")]})), 500);
+        assert_eq!(cpu(&json!({"containers": containers, "initContainers": [sidecar]})), 600);
+        assert_eq!(cpu(&json!({"containers": containers, "initContainers": [asks("1"), sidecar]})), 1000);
+        assert_eq!(cpu(&json!({"containers": containers, "initContainers": [sidecar, asks("1")]})), 1100);
+        let whole = json!({"containers": containers, "resources": {"requests": {"cpu": 2}}, "overhead": {"cpu": "5m"}});
+        assert_eq!(cpu(&whole), 2005);
+    }
+}

@@ -1,0 +1,56 @@
+//! What the annotations of a Node or a pod tell the autoscaler.
+
+use super::{Blocker, keys};
+use crate::model::keys::DO_NOT_EVICT;
+use crate::node::Node;
+use crate::pod::Pod;
+
+const MIRROR: &str = "kubernetes.io/config.mirror";
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+const KEEP_THE_POD: [(&str, &str); 3] = [(DO_NOT_EVICT, "true"), (DO_NOT_DISRUPT, "true"), (SAFE_TO_EVICT, "false")];
+const KEEP_THE_NODE: [&str; 3] =
+    ["trimtab.dev/scale-down-disabled", "cluster-autoscaler.kubernetes.io/scale-down-disabled", DO_NOT_DISRUPT];
+
+/// Forgets what the autoscaler does not read of a pod, so that a cache is smaller and sees fewer changes.
+pub fn slim_pod(pod: &mut Pod) {
+    pod.metadata.annotations.retain(|key| key == MIRROR || KEEP_THE_POD.iter().any(|(known, _)| key == *known));
+    pod.forget_containers();
+}
+
+impl Node {
+    /// Whether it carries the mark that `pool` leaves with a cordon.
+    pub fn is_cordoned_by(&self, pool: &str) -> bool {
+        self.metadata.annotations.get(keys::CORDONED_BY) == Some(pool)
+    }
+
+    /// Whether its owner has taken it out of the autoscaler's hands.
+    pub(super) fn is_opted_out(&self) -> bool {
+        self.metadata.annotations.get(keys::MANAGED) == Some("false")
+    }
+
+    pub(super) fn has_scale_down_disabled(&self) -> bool {
+        KEEP_THE_NODE.iter().any(|key| self.metadata.annotations.get(key) == Some("true"))
+    }
+}
+
+impl Pod {
+    /// Whether it would have to move if its node went: it is unfinished, and no DaemonSet's or mirror pod.
+    pub(super) fn is_app(&self) -> bool {
+        !self.is_finished() && !self.is_of_daemon_set() && !self.metadata.annotations.contains(MIRROR)
+    }
+
+    /// Why it keeps its node. A drain asks again once no new pod can land there.
+    pub(super) fn eviction_blocker(&self) -> Option<Blocker> {
+        let says = |key, value| self.metadata.annotations.get(key) == Some(value);
+        if KEEP_THE_POD.into_iter().any(|(key, value)| says(key, value)) {
+            Some(Blocker::DoNotEvict)
+        } else if says(SAFE_TO_EVICT, "true") {
+            None
+        } else if self.metadata.controller.is_none() {
+            Some(Blocker::BarePod)
+        } else {
+            self.runs_to_completion().then_some(Blocker::RunningJob)
+        }
+    }
+}
