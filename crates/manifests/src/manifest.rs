@@ -83,10 +83,6 @@ impl Manifest {
         &self.0
     }
 
-    pub fn into_json(self) -> Value {
-        self.0
-    }
-
     fn text(&self, path: &[&str]) -> &str {
         path.iter().try_fold(&self.0, |value, field| value.get(field)).and_then(Value::as_str).unwrap_or_default()
     }
