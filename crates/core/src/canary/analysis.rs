@@ -5,15 +5,13 @@
 use super::api::{AnalysisMode, CpuThrottling, Duration, Fraction, Measurement, Unavailable};
 use super::harm::Stop;
 use super::pass::{Flow, Pass, Verdict, count, wait};
+use super::query::Expected;
 use super::run::Run;
 use super::{Action, Query, Reason, Sample, pods, rollback};
 use crate::object::Text;
 use jiff::Timestamp;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow::{Break, Continue};
-
-/// The selected pods that can be throttled, each with its candidate containers that have a CPU limit.
-pub type Expected = BTreeMap<Text, Vec<Text>>;
 
 /// Lets the step through once it has been watched long enough, with what is missing if it passes unmeasured.
 pub fn observe(pass: &mut Pass<'_>, run: &mut Run<'_>, pause_ends: Timestamp) -> Flow<Option<String>> {
@@ -44,7 +42,7 @@ pub fn observe(pass: &mut Pass<'_>, run: &mut Run<'_>, pause_ends: Timestamp) ->
         return rollback::begin(pass, run, stop);
     }
     let Some(measurement) = run.record.measurement.as_ref().filter(|it| !analysis.is_stale(pass, it)) else {
-        pass.query = Some(Query::new(pass, policy, &analysis.expected));
+        pass.query = Some(Query::new(pass.settings, &pass.canary.metadata.namespace, policy, &analysis.expected));
         return Break(Verdict::new(Action::Analyze, Reason::Measure, "asking Prometheus for CPU throttling"));
     };
     pause(pass, analysis.due)?;

@@ -1,10 +1,10 @@
 //! What a pass concludes.
 
-use super::{Phase, Query, ResourceMap, Status, WorkloadRef, pods};
+use super::{Phase, Query, Reason, ResourceMap, Status, WorkloadRef, pods};
 use crate::object::Text;
 use crate::pod::{Pod, Resources};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -112,37 +112,6 @@ pub enum Outcome {
     Failed,
     /// The run gave way to something else, and may start again.
     Interrupted,
-}
-
-/// Why a pass decided as it did, or why an event was emitted. The names are API.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "the controller's manual explains each, and every decision carries a message")]
-#[rustfmt::skip]
-pub enum Reason {
-    // Outside a run.
-    Deleted, InvalidSpec, NoPrometheus, UnsupportedTarget, TargetNotFound, Conflict, ActiveVPA, Superseded, Converge,
-    VPANotFound, VPATargetMismatch, NoRecommendation, AwaitingCapture, UnknownContainer, NotReversible,
-    RequestExceedsLimit, NoChange, RevisionFailed, BelowThreshold, MinimumTime, ResizeUnsupported, QoSClassChange,
-    RestartRequired, ScaledToZero, SingleReplica, TargetUpdating, NotEnoughReadyPods, PodsNotReady, InitialDelay,
-    ResizeRejected, CandidateReady,
-    // Failures and interruptions.
-    Aborted, OOMKilled, PodEvicted, ContainerRestarted, ResizeInfeasible, ResourcesChanged, PodUnready, ResizeTimeout,
-    CpuThrottled, MetricsUnavailable, ScaledDown, TargetChanged, CandidateChanged, NodeRestarted,
-    // Progress.
-    Resend, Step, ResizeInProgress, PdbBlocked, WaitingForPods, AnalysisWindow, Measure, Pausing, MetricsPending,
-    StepPassed, Validated,
-    // Rollback.
-    RollbackInProgress, RolledBack, RollbackStuck, RollbackAbandoned,
-    // Events only.
-    ValidationStarted, PodResized, Persisted, Interrupted, ValidationFailed, Blocked, ConvergeFailed, GitOpsDetected,
-    OverriddenByVPA,
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
 }
 
 /// An event on the canary.

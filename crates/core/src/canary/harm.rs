@@ -6,7 +6,7 @@ use super::api::SelectedPod;
 use super::pass::{Command, Pass};
 use super::run::Run;
 use super::snapshot::{NoTarget, Target};
-use super::{PodState, Purpose, Reason, ResourceMap, candidate, idle, pods};
+use super::{PodState, Purpose, Reason, ResourceMap, candidate, pods, rivals};
 use crate::pod::{ConditionType, ContainerState, ContainerStatus, Pod};
 use jiff::Timestamp;
 
@@ -206,7 +206,7 @@ fn interruptions<'a>(pass: &mut Pass<'a>, run: &Run<'_>) -> Result<&'a Target<'a
     if !target.resources.same_as(&record.template_resources) {
         let validated = pass.status.recommendation.validated_resources.as_ref();
         if validated.is_none_or(|validated| target.resources.over(validated) != *validated) {
-            idle::yield_to_user(pass);
+            rivals::yield_to_user(pass);
         }
         return Stop::interruption(Reason::TargetChanged, format!("the resources in the template of {name} changed"));
     }
@@ -217,7 +217,7 @@ fn interruptions<'a>(pass: &mut Pass<'a>, run: &Run<'_>) -> Result<&'a Target<'a
     if manual.is_some_and(|manual| manual != record.candidate_resources) || candidate::wants_capture(pass) {
         return Stop::interruption(Reason::CandidateChanged, "there is a new candidate");
     }
-    if let Some((reason, message)) = idle::contender(pass, target) {
+    if let Some((reason, message)) = rivals::contender(pass, target) {
         return Stop::interruption(reason, message);
     }
     let candidate = &record.candidate_resources;

@@ -3,8 +3,9 @@
 use super::api::{Persistence, RefreshMode, Validation};
 use super::candidate::{self, Candidate};
 use super::pass::{Command, End, Flow, Pass, Verdict, error, wait};
+use super::rivals::{contender, yield_to_user};
 use super::snapshot::{NoTarget, Target};
-use super::{Action, Canary, Phase, Reason, gates, result};
+use super::{Action, Phase, Reason, converge, gates, result};
 use jiff::Timestamp;
 use std::ops::ControlFlow::Continue;
 
@@ -20,7 +21,7 @@ pub fn pass(pass: &mut Pass<'_>) -> End {
         return error(reason, message);
     }
     respect_user_change(pass)?;
-    result::converge(pass, target)?;
+    converge::pass(pass, target)?;
 
     let candidate = candidate::find(pass, target)?;
     obey_retry(pass, &candidate);
@@ -31,29 +32,6 @@ pub fn pass(pass: &mut Pass<'_>) -> End {
     gates::steady(pass, target)?;
     gates::first_step(pass, target, &candidate)?;
     start(pass, target, candidate)
-}
-
-/// Whoever else has a claim on the target's resources.
-pub fn contender(pass: &Pass<'_>, target: &Target<'_>) -> Option<(Reason, String)> {
-    if let Some(rival) = rival(pass, target) {
-        let (name, holder) = (&rival.metadata.name, &target.holder_reference);
-        return Some((Reason::Conflict, format!("canary {name} has precedence on {holder}; delete one of the two")));
-    }
-    let vpa = pass.snapshot.active_vpa(target).filter(|_| !pass.spec.safety.allow_active_vpa)?;
-    let (name, target) = (&vpa.metadata.name, &target.reference);
-    let message = format!("VPA {name} also resizes {target}; set its updateMode to \"Off\", or safety.allowActiveVPA");
-    Some((Reason::ActiveVPA, message))
-}
-
-pub fn rival<'a>(pass: &Pass<'a>, target: &Target<'_>) -> Option<&'a Canary> {
-    pass.snapshot.first_for(&target.holder_reference).filter(|first| first.metadata.name != pass.canary.metadata.name)
-}
-
-/// Keeps this generation of the canary from fighting the user over the template's resources.
-pub fn yield_to_user(pass: &mut Pass<'_>) {
-    let recommendation = &mut pass.status.recommendation;
-    recommendation.last_validation_time = Some(pass.now);
-    recommendation.superseded_generation = pass.canary.status.observed_generation;
 }
 
 fn require_valid_spec(pass: &Pass<'_>) -> Flow {

@@ -6,7 +6,7 @@
 //! | A pass | Reads on in |
 //! |---|---|
 //! | Outside a run | `idle`, which asks `result` what stands, `candidate` what to try and `gates` whether it may |
-//! | In a run | `run`, which asks `harm` for a reason to stop, then `progress` and `analysis` for the next move |
+//! | In a run | `running`, which asks `harm` for a reason to stop, then `progress` and `analysis` for the next move |
 //! | Undoing a run | `rollback` |
 
 pub mod keys;
@@ -15,8 +15,10 @@ mod admission;
 mod analysis;
 mod api;
 mod candidate;
+mod confirm;
+mod converge;
+mod decide;
 mod decision;
-mod doubt;
 mod feedback;
 mod gates;
 mod harm;
@@ -25,11 +27,15 @@ mod pass;
 mod pods;
 mod progress;
 mod query;
+mod reason;
 mod resources;
 mod restarts;
 mod result;
+mod rivals;
 mod rollback;
 mod run;
+mod running;
+mod settings;
 mod snapshot;
 mod split;
 #[cfg(test)]
@@ -41,12 +47,14 @@ pub use admission::{Admission, admit};
 pub use api::crd;
 pub use api::{Canary, Phase, PodState, Status};
 pub use candidate::{bumped_limit, meets_threshold};
-pub use decision::{Action, Decision, Details, Notice, Outcome, Purpose, Reason, Resize, Write};
-pub use doubt::same_pod;
+pub use confirm::same_pod;
+pub use decide::decide;
+pub use decision::{Action, Decision, Details, Notice, Outcome, Purpose, Resize, Write};
 pub use feedback::Feedback;
-pub use pass::{Settings, decide};
 pub use progress::step_pods;
 pub use query::{Query, Sample, check_prometheus_url};
+pub use reason::Reason;
 pub use resources::ResourceMap;
+pub use settings::Settings;
 pub use snapshot::Snapshot;
 pub use workload::{Workload, WorkloadKind, WorkloadRef};

@@ -1,82 +1,16 @@
-//! One pass of the state machine: what it reads, what it gathers, and how that becomes a decision.
+//! What the rules read and gather during one pass over a canary.
 
 use super::api::{Duration, Fault, Spec, Tokens};
 use super::keys;
-use super::keys::{FINALIZER, HOLD};
 use super::restarts::Restarts;
 use super::snapshot::{NoTarget, Target};
-use super::{Action, Canary, Decision, Details, Feedback, Notice, Outcome, Phase, Query, Reason};
-use super::{Resize, ResourceMap, Snapshot, Status, Write, doubt, idle, pods, progress, result, run};
+use super::{Action, Canary, Details, Feedback, Notice, Outcome, Phase, Query, Reason};
+use super::{Resize, ResourceMap, Settings, Snapshot, Status, pods};
 use crate::clock::Clock;
 use crate::condition::{self, Condition};
 use crate::pod::Pod;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use std::ops::ControlFlow::{self, Break, Continue};
-
-/// What the controller's flags and the server add to every canary's spec.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Settings {
-    /// The Prometheus for canaries that name none.
-    pub prometheus_url: Option<String>,
-    /// Whether a canary that names another is invalid.
-    pub prometheus_url_only: bool,
-    /// The time between measurements.
-    pub analysis_interval: SignedDuration,
-    /// How long figures may be missing before `onMetricsUnavailable` decides.
-    pub metrics_grace: SignedDuration,
-    /// The 34 of Kubernetes 1.34.
-    pub server_minor_version: u32,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            prometheus_url: None,
-            prometheus_url_only: false,
-            analysis_interval: SignedDuration::from_mins(1),
-            metrics_grace: SignedDuration::from_mins(5),
-            server_minor_version: 34,
-        }
-    }
-}
-
-/// Makes one pass over a canary.
-pub fn decide(
-    canary: &Canary,
-    snapshot: &Snapshot<'_>,
-    settings: &Settings,
-    feedback: &Feedback,
-    now: Timestamp,
-) -> Decision {
-    let target = snapshot.target(canary);
-    let mut pass = Pass {
-        canary,
-        spec: &canary.spec,
-        snapshot,
-        settings,
-        feedback,
-        now: condition::whole_seconds(now),
-        target: target.as_ref(),
-        restarts: Restarts::new(snapshot),
-        status: canary.status.clone(),
-        details: Details::default(),
-        trial: None,
-        query: None,
-        resizes: Vec::new(),
-        notices: Vec::new(),
-        outcome: None,
-        clock: Clock::new(now),
-    };
-    if let (Ok(target), None) = (&target, &canary.fault) {
-        pass.details.step_pods = Some(progress::pods_by_step(&canary.spec, target));
-    }
-    let Break(verdict) = match canary.status.run() {
-        Some(validation) => run::pass(&mut pass, validation.clone()),
-        None => idle::pass(&mut pass),
-    };
-    pass.conclude(verdict)
-}
 
 /// A rule either ends the pass or lets the next rule have its say, so `?` reads as "the first that applies".
 pub(super) type Flow<T = ()> = ControlFlow<Verdict, T>;
@@ -85,11 +19,11 @@ pub(super) type Flow<T = ()> = ControlFlow<Verdict, T>;
 pub(super) type End = Flow<std::convert::Infallible>;
 
 pub(super) struct Verdict {
-    action: Action,
-    reason: Reason,
-    message: String,
+    pub action: Action,
+    pub reason: Reason,
+    pub message: String,
     /// Unless given: in a run, the phase as it is; outside, `Blocked` for an error and `Waiting` for a wait.
-    phase: Option<Phase>,
+    pub phase: Option<Phase>,
 }
 
 impl Verdict {
@@ -144,9 +78,9 @@ pub(super) struct Pass<'a> {
     pub trial: Option<Resize>,
     pub query: Option<Query>,
     pub resizes: Vec<Resize>,
-    notices: Vec<Notice>,
+    pub notices: Vec<Notice>,
     pub outcome: Option<Outcome>,
-    clock: Clock,
+    pub clock: Clock,
 }
 
 impl<'a> Pass<'a> {
@@ -250,66 +184,6 @@ impl<'a> Pass<'a> {
     /// Whether the condition, as it was read, gave this reason.
     pub fn said(&self, r#type: &str, reason: Reason) -> bool {
         self.canary.status.condition(r#type).is_some_and(|condition| condition.reason == reason.to_string())
-    }
-
-    fn conclude(mut self, verdict: Verdict) -> Decision {
-        let Verdict { action, reason, message, phase } = verdict;
-        let phase = phase.unwrap_or(match action {
-            _ if self.canary.status.run().is_some() => self.status.phase,
-            Action::Error => Phase::Blocked,
-            _ => Phase::Waiting,
-        });
-        if phase == Phase::Blocked && !(self.canary.status.phase == phase && self.said("Ready", reason)) {
-            self.warn(Reason::Blocked, format!("{reason}: {message}"));
-        }
-        self.report(phase, reason, &message);
-        let (doubted, writes) = (doubt::doubted(&self.canary.status, &self.status), self.writes());
-        let Self { details, trial, query, notices, outcome, clock, .. } = self;
-        let recheck_at = clock.recheck_at();
-        let details = Details { phase, ..details };
-        Decision { action, reason, message, details, trial, query, doubted, writes, notices, outcome, recheck_at }
-    }
-
-    fn report(&mut self, phase: Phase, reason: Reason, message: &str) {
-        self.status.phase = phase;
-        self.status.observed_generation = Some(self.canary.metadata.generation);
-        self.status.progress = progress::summary(&self.status, self.details.step_pods.as_deref());
-        let ready = !matches!(phase, Phase::Blocked | Phase::Failed | Phase::RollbackStuck);
-        self.set_condition("Ready", ready, reason, message);
-        self.set_condition("Progressing", phase.is_run(), reason, message);
-        self.set_condition("Validated", self.status.recommendation.validated_resources.is_some(), reason, message);
-        result::report_persistence(self, reason, message);
-    }
-
-    /// Intent is stored before it is acted on, and nothing is let go before the status says that the run is over.
-    fn writes(&mut self) -> Vec<Write> {
-        let Canary { metadata, status: before, fault, .. } = self.canary;
-        if matches!(fault, Some(Fault::Status(_))) {
-            return Vec::new();
-        }
-        let has_finalizer = metadata.has_finalizer(FINALIZER);
-        let is_leaving = metadata.is_terminating() && before.run().is_none();
-        let status = (self.status != *before && !is_leaving).then(|| Write::Status(Box::new(self.status.clone())));
-        let resizes = std::mem::take(&mut self.resizes).into_iter().map(Write::Resize);
-
-        if !self.status.phase.is_run() {
-            let releases = self.snapshot.held_by(&metadata.name).map(Write::Release);
-            let finalizer = has_finalizer.then_some(Write::RemoveFinalizer);
-            return status.into_iter().chain(releases).chain(finalizer).chain(resizes).collect();
-        }
-        let finalizer = (!has_finalizer && !metadata.is_terminating()).then_some(Write::AddFinalizer);
-        let hold = self.target.ok().filter(|target| {
-            target.workload.metadata.annotations.get(HOLD) != Some(&metadata.name)
-                && idle::rival(self, target).is_none()
-        });
-        let hold = hold.map(|target| Write::Hold(target.reference.clone()));
-        let recorded = finalizer.into_iter().chain(status);
-        if matches!(self.status.phase, Phase::RollingBack | Phase::RollbackStuck) {
-            // A workload that cannot be annotated must not keep its pods from being restored.
-            recorded.chain(resizes).chain(hold).collect()
-        } else {
-            recorded.chain(hold).chain(resizes).collect()
-        }
     }
 }
 

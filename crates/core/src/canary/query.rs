@@ -1,13 +1,14 @@
 //! What is asked of Prometheus. Names are text in it, whatever they hold.
 
 use super::Settings;
-use super::analysis::Expected;
 use super::api::CpuThrottling;
-use super::pass::Pass;
 use crate::object::Text;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 const PODS_PER_EXPRESSION: usize = 100;
+
+/// The selected pods that can be throttled, each with its candidate containers that have a CPU limit.
+pub(super) type Expected = BTreeMap<Text, Vec<Text>>;
 
 /// A question for Prometheus.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,26 +62,16 @@ impl Query {
         expected.chunks(PODS_PER_EXPRESSION).map(expression).collect()
     }
 
-    pub(super) fn new(pass: &Pass<'_>, policy: &CpuThrottling, expected: &Expected) -> Self {
-        let url = pass.settings.prometheus_for(policy);
+    pub(super) fn new(settings: &Settings, namespace: &Text, policy: &CpuThrottling, expected: &Expected) -> Self {
+        let url = settings.prometheus_for(policy);
         Self {
             url: url.map(str::to_owned),
-            is_own: url.is_some_and(|url| pass.settings.is_own_prometheus(url)),
+            is_own: url.is_some_and(|url| settings.is_own_prometheus(url)),
             tenant: policy.prometheus.tenant.clone().filter(|tenant| !tenant.is_empty()),
-            namespace: pass.canary.metadata.namespace.clone(),
+            namespace: namespace.clone(),
             expected: expected.clone(),
             window_seconds: policy.window.whole_seconds(),
         }
-    }
-}
-
-impl Settings {
-    pub(super) fn prometheus_for<'a>(&'a self, policy: &'a CpuThrottling) -> Option<&'a str> {
-        policy.prometheus.url.as_deref().or(self.prometheus_url.as_deref())
-    }
-
-    pub(super) fn is_own_prometheus(&self, url: &str) -> bool {
-        self.prometheus_url.as_ref().is_some_and(|own| own.trim_end_matches('/') == url.trim_end_matches('/'))
     }
 }
 

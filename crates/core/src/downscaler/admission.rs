@@ -2,10 +2,10 @@
 
 use super::cluster::Cluster;
 use super::config::Config;
-use super::decision::Action;
+use super::keys;
 use super::kind::{Mechanism, WorkloadKind};
+use super::reason::Action;
 use super::snapshot::Snapshot;
-use super::state;
 use super::workload::{BALANCER_FIELDS, Workload};
 use crate::object::decode;
 use jiff::Timestamp;
@@ -37,7 +37,7 @@ pub fn admit(
     }
     // A manifest from Git has no saved state, and replacing the object with it must not lose the count.
     let mut stored = object.clone();
-    for key in state::ANNOTATIONS {
+    for key in keys::STATE {
         let saved = old.map(|old| &old["metadata"]["annotations"][key]).filter(|saved| saved.is_string());
         if let Some(saved) = saved.filter(|_| object["metadata"]["annotations"][key].is_null()) {
             stored["metadata"]["annotations"][key] = saved.clone();

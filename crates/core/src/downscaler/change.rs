@@ -4,8 +4,9 @@
 //! never lowers one, and what was already at rest gets no state and so is never woken.
 
 use super::config::StateFormat;
+use super::keys::{self, ORIGINAL, ORIGINAL_PAUSE, ORIGINAL_SERVICE};
 use super::setting::count;
-use super::state::{self, NOT_PAUSED, ORIGINAL, ORIGINAL_PAUSE, ORIGINAL_SERVICE, State};
+use super::state::{NOT_PAUSED, State};
 use super::workload::{Field, GO_NODE_KEY, PAUSED_REPLICAS, PYTHON_NODE_KEY, Workload};
 use crate::object::IntOrString;
 use serde::Deserialize;
@@ -135,7 +136,7 @@ pub(super) fn wake(workload: &Workload, state: Option<&State>) -> Option<Change>
         }
         _ => {}
     }
-    for key in state::ANNOTATIONS {
+    for key in keys::STATE {
         edit.set_annotation(key, None);
     }
     edit.finish()

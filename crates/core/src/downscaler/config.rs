@@ -1,7 +1,10 @@
 //! How the downscaler runs: which objects it looks at, and the scopes below the annotations.
 
-use super::kind::{Resource, WorkloadKind};
-use super::scope::{self, Level, Problem, Scope};
+use super::keys::PREFIX;
+use super::kind::WorkloadKind;
+use super::reason::Problem;
+use super::resource::Resource;
+use super::scope::{ExclusionMode, Level, Scope};
 use super::setting::Setting;
 use super::timespan::{self, SpanDefaults};
 use super::workload::{Workload, read_annotations};
@@ -33,17 +36,6 @@ pub struct Config {
     pub(super) span_defaults: SpanDefaults,
     /// Default, Environment and CLI.
     pub(super) scopes: [Scope; 3],
-}
-
-/// How the exclusions of a workload and its Namespace combine.
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
-#[non_exhaustive]
-pub enum ExclusionMode {
-    /// Either excludes.
-    #[default]
-    Any,
-    /// Only the most specific one that is set counts, as in GoKubeDownscaler.
-    MostSpecific,
 }
 
 /// Which other downscaler could wake what this one put to sleep.
@@ -145,7 +137,7 @@ impl Config {
 
     /// As [`Self::slim`], for the annotations of a Namespace.
     pub fn slim_namespace(annotations: &mut TextMap) {
-        annotations.retain(|key| key.starts_with(scope::PREFIX));
+        annotations.retain(|key| key.starts_with(PREFIX));
     }
 }
 

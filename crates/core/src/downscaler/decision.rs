@@ -1,91 +1,20 @@
-//! What the downscaler makes of one workload at one instant.
+//! The decision for one workload: what the rules say now, the write that follows, and when they next say otherwise.
 
-use super::change::Change;
-use jiff::Timestamp;
-use std::fmt;
+use super::change::{self, Change};
+use super::reason::{Action, Reason, Verdict};
+use super::scope::{self, Level};
+use super::setting::Setting;
+use super::snapshot::Snapshot;
+use super::table::ScopeTable;
+use crate::clock::Clock;
+use crate::object::IntOrString;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use std::ops::Range;
 
-/// What should be true of a workload. Only `Down` and `Up` ever write.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Action {
-    /// It should be asleep, whether or not it already is.
-    Down,
-    /// It should be awake, whether or not it already is.
-    Up,
-    /// Nothing has an opinion, or nothing can be done.
-    Ignore,
-    /// A rule shields it.
-    Excluded,
-    /// Its configuration or state is unusable.
-    Error,
-}
-
-/// Why, in one stable word.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-#[non_exhaustive]
-pub enum Reason {
-    /// Its namespace is not among those named.
-    NamespaceNotIncluded,
-    /// None of its labels matches.
-    LabelsNotMatched,
-    /// A pattern excludes its namespace.
-    NamespaceExcluded,
-    /// A pattern excludes its name.
-    NameExcluded,
-    /// Another object controls it.
-    Owned,
-    /// It is being deleted.
-    Terminating,
-    /// An annotation does not parse.
-    InvalidAnnotation,
-    /// One scope holds values that contradict each other.
-    IncompatibleValues,
-    /// An `exclude` holds.
-    Excluded,
-    /// An `exclude-until` is still to come.
-    ExcludedUntil,
-    /// It is excluded, and excluded workloads are to be woken.
-    UpscaleExcluded,
-    /// Spans for waking and for sleeping both hold.
-    Overlap,
-    /// A forced downtime holds.
-    ForceDowntime,
-    /// A forced uptime holds.
-    ForceUptime,
-    /// Its downtime holds.
-    Downtime,
-    /// Its downtime does not hold.
-    OutsideDowntime,
-    /// Its uptime holds.
-    Uptime,
-    /// Its uptime does not hold.
-    OutsideUptime,
-    /// Its downscale period holds.
-    DownscalePeriod,
-    /// Its upscale period holds.
-    UpscalePeriod,
-    /// Neither period holds.
-    OutsidePeriods,
-    /// No scope has a schedule.
-    NoSchedule,
-    /// It is too new to sleep.
-    GracePeriod,
-    /// A ScaledObject would undo its sleep.
-    ManagedByKEDA,
-    /// An HPA would undo its sleep.
-    ManagedByHPA,
-    /// It has nothing that sleeping could change.
-    NotScalable,
-    /// Its kind cannot sleep at a percentage.
-    InvalidReplicas,
-    /// Its saved state is not valid for its kind.
-    InvalidState,
-    /// It is a Job that follows its CronJob, down or up.
-    Parent,
-    /// What it scales cannot be read, and so could be excluded or could lose its claims.
-    TargetUnreadable,
-    /// Scaling it down would make Kubernetes delete PersistentVolumeClaims.
-    ClaimsWouldBeDeleted,
-}
+/// How far ahead the next change is looked for.
+const HORIZON: SignedDuration = SignedDuration::from_hours(366 * 24);
+const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// The outcome for one workload.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -109,20 +38,120 @@ pub struct Decision {
     pub included: bool,
 }
 
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Down => "down",
-            Self::Up => "up",
-            Self::Ignore => "ignore",
-            Self::Excluded => "excluded",
-            Self::Error => "error",
+impl Snapshot<'_> {
+    /// What should be true of the workload at `now`, and the write that makes it so.
+    pub fn decide(&self, now: Timestamp) -> Decision {
+        let horizon = now.saturating_add(HORIZON).unwrap_or(now);
+        let mut timeline = self.timeline(now..horizon);
+        let (_, verdict) = timeline.next().expect("a timeline has its start");
+        let next_change = timeline.find(|(_, later)| later.action != verdict.action).map(|(at, _)| at);
+
+        let included = self.config.resources.iter().any(|resource| resource.includes(&self.workload))
+            || self.as_child(&Clock::new(now)).is_some();
+        let state = self.state.as_ref().ok().and_then(Option::as_ref);
+        let replicas = self.values.as_ref().map_or(&IntOrString::Int(0), |values| &values.replicas);
+        let change = match verdict.action {
+            Action::Down if included => change::sleep(&self.workload, state, replicas, self.config.state_format),
+            Action::Up if included => change::wake(&self.workload, state),
+            _ => None,
+        };
+        let warnings = self.warnings(&verdict, now);
+        let Verdict { action, reason, message } = verdict;
+        Decision {
+            action,
+            reason,
+            message,
+            change,
+            next_change,
+            recheck_at: next_change.unwrap_or(horizon),
+            warnings,
+            included,
+        }
+    }
+
+    /// Which scope supplies each value at `now`; `None` if the decision ends before values are looked at.
+    pub fn table(&self, now: Timestamp) -> Option<ScopeTable> {
+        Some(ScopeTable::new(self.scopes(self.values.as_ref().ok()?), now))
+    }
+
+    /// The stretches of `period` in which the workload is asleep, if nothing but time changes.
+    pub fn asleep_during(&self, period: Range<Timestamp>) -> Vec<Range<Timestamp>> {
+        // Between periods a workload stays as the last one left it, so start a week early.
+        let lead_in = period.start.saturating_sub(WEEK).unwrap_or(period.start);
+        let mut since = self.workload.original().map(|_| lead_in);
+        let mut stretches = Vec::new();
+        for (at, verdict) in self.timeline(lead_in..period.end) {
+            match verdict.action {
+                Action::Down => since = since.or(Some(at)),
+                Action::Up => stretches.extend(since.take().map(|since| since..at)),
+                Action::Ignore | Action::Excluded | Action::Error => {}
+            }
+        }
+        stretches.extend(since.map(|since| since..period.end));
+        stretches
+            .into_iter()
+            .map(|stretch| stretch.start.max(period.start)..stretch.end)
+            .filter(|stretch| !stretch.is_empty())
+            .collect()
+    }
+
+    /// The zone that its schedule is written in.
+    pub fn zone(&self) -> &TimeZone {
+        let scopes = self.values.as_ref().ok().map(|values| self.scopes(values));
+        let mut zones = Setting::Downtime.group().iter().filter_map(|setting| scopes?.get(*setting)?.spans()?.zone());
+        zones.next().or(self.parent.as_deref().map(Self::zone)).unwrap_or(&self.config.span_defaults.zone)
+    }
+
+    /// The verdict at the start of `period`, and at each later instant of it at which the verdict could change.
+    fn timeline(&self, period: Range<Timestamp>) -> impl Iterator<Item = (Timestamp, Verdict)> {
+        let mut next = Some(period.start);
+        std::iter::from_fn(move || {
+            let at = next?;
+            let clock = Clock::new(at);
+            let verdict = self.verdict(&clock);
+            next = clock.recheck_at().filter(|edge| *edge <= period.end);
+            Some((at, verdict))
         })
     }
-}
 
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+    fn warnings(&self, verdict: &Verdict, now: Timestamp) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let mut wakes_later = matches!(verdict.reason, Reason::GracePeriod | Reason::ClaimsWouldBeDeleted);
+        if verdict.reason == Reason::ClaimsWouldBeDeleted {
+            warnings.push(format!("it will never sleep: {}", verdict.message));
+        }
+        if self.values.is_ok() || verdict.action == Action::Error {
+            warnings.extend(scope::unknown_keys(Level::Namespace, &self.namespace));
+            warnings.extend(scope::unknown_keys(Level::Workload, &self.workload.meta.annotations));
+        }
+        if let Ok(values) = &self.values {
+            let scopes = self.scopes(values);
+            warnings.extend(values.namespace.warnings().chain(values.workload.warnings()));
+            let excluder = scopes.excluder(Setting::Exclude, &Clock::new(now));
+            if let Some(entry) = values
+                .workload
+                .get(Setting::Exclude)
+                .filter(|_| excluder.is_some_and(|scope| scope.level == Level::Namespace))
+            {
+                warnings.push(format!(
+                    "{entry} does not undo the Namespace's exclusion, unless --exclusion-mode is most-specific"
+                ));
+            }
+            if let Some((_, rival)) =
+                self.rival_autoscaler(&values.replicas).filter(|(reason, _)| *reason == verdict.reason)
+                && !self.config.includes_kind(&rival.kind.kind)
+            {
+                warnings.push(format!("it will never sleep: {}", verdict.message));
+            }
+            wakes_later |= verdict.reason == Reason::OutsidePeriods && scopes.get(Setting::UpscalePeriod).is_some();
+        }
+        if matches!(verdict.action, Action::Ignore | Action::Excluded)
+            && self.workload.original().is_some()
+            && !wakes_later
+        {
+            warnings
+                .push(format!("it is asleep and nothing is waking it ({}); `downscaler restore` does", verdict.reason));
+        }
+        warnings
     }
 }

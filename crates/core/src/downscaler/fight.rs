@@ -1,7 +1,7 @@
 //! Ending a tug of war with another writer, such as a GitOps tool that keeps restoring the count.
 
 use super::change::Change;
-use super::state;
+use super::keys;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
@@ -52,7 +52,7 @@ pub fn rival<'a>(object: &'a Value, change: &Change, ours: &[&str]) -> Option<&'
 
 fn owns(fields: &Value, patch: &Value) -> bool {
     let Some(patch) = patch.as_object() else { return true };
-    let mut written = patch.iter().filter(|(name, _)| !state::ANNOTATIONS.contains(&name.as_str()));
+    let mut written = patch.iter().filter(|(name, _)| !keys::STATE.contains(&name.as_str()));
     written.any(|(name, inner)| fields.get(format!("f:{name}")).is_some_and(|fields| owns(fields, inner)))
 }
 

@@ -1,8 +1,6 @@
 //! The kinds that can sleep, and the mechanism of each.
 
-use super::workload::Workload;
 use crate::object::Kind;
-use std::str::FromStr;
 
 pub(super) const SCALED_OBJECT: Kind = Kind::namespaced("keda.sh/v1alpha1", "ScaledObject", "scaledobjects");
 pub(super) const PROMETHEUS: Kind = Kind::namespaced("monitoring.coreos.com/v1", "Prometheus", "prometheuses");
@@ -87,7 +85,7 @@ impl WorkloadKind {
         Self::find(&kind.api_version, &kind.name).expect("only kinds from the table are named in code")
     }
 
-    /// Whether an object of this kind can have a [related](Workload::related) one of the kind `other`.
+    /// Whether an object of this kind can have a [related](super::Workload::related) one of the kind `other`.
     pub fn may_read(&self, other: &Self) -> bool {
         self.is_autoscaler()
             || [(&Kind::JOB, &Kind::CRON_JOB), (&POSTGRESQL, &Kind::STATEFUL_SET)].contains(&(&self.kind, &other.kind))
@@ -96,51 +94,5 @@ impl WorkloadKind {
     /// Whether its objects scale other objects.
     pub fn is_autoscaler(&self) -> bool {
         self.kind == Kind::HORIZONTAL_POD_AUTOSCALER || self.kind == SCALED_OBJECT
-    }
-}
-
-/// One entry of `--include-resources`: a kind or, for Services, a part of one.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub struct Resource {
-    kind: &'static WorkloadKind,
-    /// Only Services that are, or are not, AWS network load balancers.
-    nlb: Option<bool>,
-}
-
-/// An id that names no kind.
-#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
-#[error("{:?} is not one of {}", .0, Resource::all().map(|(id, _)| id).collect::<Vec<_>>().join(", "))]
-pub struct UnknownResource(String);
-
-impl Resource {
-    /// The kind of its objects.
-    pub fn kind(self) -> &'static WorkloadKind {
-        self.kind
-    }
-
-    pub(super) fn includes(self, workload: &Workload) -> bool {
-        let is_nlb = || workload.annotation(AWS_BALANCER_TYPE).is_some_and(|text| text.eq_ignore_ascii_case("nlb"));
-        self.kind == workload.kind && self.nlb.is_none_or(|nlb| nlb == is_nlb())
-    }
-
-    fn all() -> impl Iterator<Item = (&'static str, Self)> {
-        let services = |nlb| Self { kind: WorkloadKind::of(&Kind::SERVICE), nlb: Some(nlb) };
-        let whole_kinds = KINDS.iter().map(|known| (&*known.kind.plural, known.into()));
-        whole_kinds.chain([("awsnlbservices", services(true)), ("awselbservices", services(false))])
-    }
-}
-
-impl From<&'static WorkloadKind> for Resource {
-    fn from(kind: &'static WorkloadKind) -> Self {
-        Self { kind, nlb: None }
-    }
-}
-
-impl FromStr for Resource {
-    type Err = UnknownResource;
-
-    fn from_str(id: &str) -> Result<Self, UnknownResource> {
-        let found = Self::all().find_map(|(known, resource)| id.eq_ignore_ascii_case(known).then_some(resource));
-        found.ok_or_else(|| UnknownResource(id.to_owned()))
     }
 }

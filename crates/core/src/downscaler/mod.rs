@@ -1,7 +1,10 @@
 //! Sleeping and waking workloads on a schedule.
 //!
 //! A [`Snapshot`] gathers one [`Workload`], the [`Config`] and what it needs of the [`Cluster`]. Its decision depends
-//! on the present instant alone, so a missed boundary is made good by the next look.
+//! on the present instant alone, so a boundary that was missed is made good by the next decision.
+//!
+//! In the source, `scope` says which annotation or flag supplies a value, `rules` has the rules in their order, `claims`
+//! keeps awake what would lose its PersistentVolumeClaims, and `change` builds the patch.
 //!
 //! ```
 //! use serde_json::json;
@@ -28,15 +31,19 @@ mod cluster;
 mod config;
 mod decision;
 mod fight;
+mod keys;
 mod kind;
 mod manifest;
+mod reason;
+mod resource;
+mod retention;
+mod rules;
 mod scope;
 mod setting;
 mod snapshot;
 mod state;
 mod table;
 mod timespan;
-mod verdict;
 mod workload;
 
 #[cfg(test)]
@@ -45,11 +52,14 @@ mod tests;
 pub use admission::{Admission, admit};
 pub use change::Change;
 pub use cluster::{Cluster, Inventory};
-pub use config::{Config, ExclusionMode, InvalidConfig, Patterns, StateFormat};
-pub use decision::{Action, Decision, Reason};
+pub use config::{Config, InvalidConfig, Patterns, StateFormat};
+pub use decision::Decision;
 pub use fight::{Fight, rival};
-pub use kind::{Resource, UnknownResource, WorkloadKind};
+pub use kind::WorkloadKind;
 pub use manifest::Manifest;
+pub use reason::{Action, Reason};
+pub use resource::{Resource, UnknownResource};
+pub use scope::ExclusionMode;
 pub use setting::Setting;
 pub use snapshot::Snapshot;
 pub use table::{Column, ScopeTable};

@@ -1,18 +1,19 @@
 //! The five scopes, and which of them supplies each value.
 
-use super::config::ExclusionMode;
-use super::decision::Reason;
+use super::keys::{self, PREFIX};
+use super::reason::{Problem, Reason, quoted};
 use super::setting::{Setting, Value};
-use super::state;
 use super::timespan::{SpanDefaults, Timespans};
 use crate::clock::Clock;
 use crate::object::TextMap;
 use std::collections::BTreeMap;
 use std::fmt;
 
-pub(super) const PREFIX: &str = "downscaler/";
 /// py-kube-downscaler's name for [`Setting::Replicas`].
 const PYTHON_REPLICAS: &str = "downscaler/downtime-replicas";
+
+pub(super) const EXCLUSIONS: [(Setting, Reason); 2] =
+    [(Setting::Exclude, Reason::Excluded), (Setting::ExcludeUntil, Reason::ExcludedUntil)];
 
 /// Where a scope's values come from, least specific first.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -24,25 +25,15 @@ pub(super) enum Level {
     Workload,
 }
 
-/// Why a workload's configuration or state is unusable.
-#[derive(Clone, Debug)]
-pub(super) struct Problem {
-    pub reason: Reason,
-    pub message: String,
-}
-
-impl Problem {
-    /// Names the source, quotes the text, and shows what would do.
-    pub fn invalid(source: impl fmt::Display, text: &str, why: impl fmt::Display, example: &str) -> Self {
-        let message = format!("{source} is {}: {why}. A valid example: {example:?}", quoted(text));
-        Self { reason: Reason::InvalidAnnotation, message }
-    }
-
-    pub fn unreadable(target: &super::Target) -> Self {
-        let plural = &target.kind.kind.plural;
-        let message = format!("the exclusions cannot be read; check that the downscaler may list and watch {plural}");
-        Self { reason: Reason::TargetUnreadable, message }
-    }
+/// How the exclusions of a workload and its Namespace combine.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum ExclusionMode {
+    /// Either excludes.
+    #[default]
+    Any,
+    /// Only the most specific one that is set counts, as in GoKubeDownscaler.
+    MostSpecific,
 }
 
 /// One value as a scope sets it.
@@ -180,8 +171,8 @@ impl Level {
 /// A warning for each `downscaler/` annotation that means nothing, with the key that was most likely meant.
 pub(super) fn unknown_keys(level: Level, annotations: &TextMap) -> impl Iterator<Item = String> {
     let is_known = |key: &str| {
-        [PYTHON_REPLICAS, super::claims::TARGET_KEEPS_CLAIMS].contains(&key)
-            || state::ANNOTATIONS.contains(&key)
+        [PYTHON_REPLICAS, keys::TARGET_KEEPS_CLAIMS].contains(&key)
+            || keys::STATE.contains(&key)
             || Setting::ALL.iter().any(|setting| setting.annotation() == key)
     };
     annotations.iter().filter(move |(key, _)| key.starts_with(PREFIX) && !is_known(key)).filter_map(
@@ -194,10 +185,4 @@ pub(super) fn unknown_keys(level: Level, annotations: &TextMap) -> impl Iterator
             ))
         },
     )
-}
-
-/// Short enough that the rest of a message fits into an Event.
-pub(super) fn quoted(text: &str) -> String {
-    let shown = &text[..text.floor_char_boundary(200)];
-    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
 }

@@ -3,20 +3,13 @@
 //! These are stored formats, shared with GoKubeDownscaler and py-kube-downscaler: every form that was ever written
 //! must stay readable.
 
-use super::decision::Reason;
-use super::scope::Problem;
+use super::keys::{ORIGINAL, ORIGINAL_SERVICE};
+use super::reason::{Problem, Reason};
 use super::setting::{boolean, count, count_or_percent};
-use super::workload::{BALANCER_FIELDS, Field, Workload};
+use super::workload::{BALANCER_FIELDS, Field, Workload, sum};
 use crate::object::IntOrString;
+use crate::pod::Amounts;
 use serde_json::{Map, Value};
-
-/// The value that waking restores. Its form depends on the kind.
-pub(super) const ORIGINAL: &str = "downscaler/original-replicas";
-/// A Service's load balancer fields, as a JSON object.
-pub(super) const ORIGINAL_SERVICE: &str = "downscaler/original-service";
-/// Where py-kube-downscaler looks for a ScaledObject's own pause.
-pub(super) const ORIGINAL_PAUSE: &str = "downscaler/original-pause-replicas";
-pub(super) const ANNOTATIONS: [&str; 3] = [ORIGINAL, ORIGINAL_SERVICE, ORIGINAL_PAUSE];
 
 /// [`ORIGINAL`] for a ScaledObject that was not paused.
 pub(super) const NOT_PAUSED: &str = "-1";
@@ -51,6 +44,20 @@ impl State {
             Field::Class { .. } => (Some(Self::Class(text.to_owned())), ""),
         };
         state.map(Some).ok_or_else(|| invalid(workload, ORIGINAL, example))
+    }
+}
+
+impl Workload {
+    /// The requests of the pods that its sleep has removed.
+    pub fn savings(&self) -> Amounts {
+        let pods = match (&self.field, State::of(self)) {
+            (Field::Count { value: Some(value), .. }, Ok(Some(State::Count(original)))) => {
+                original.saturating_sub(*value).max(0)
+            }
+            (Field::Suspend { suspended: true, .. }, Ok(Some(State::Suspended(false)))) => 1,
+            _ => 0,
+        };
+        sum([(self.requests, pods)])
     }
 }
 

@@ -1,11 +1,10 @@
 //! One object that can sleep, reduced to what decisions read.
 
-use super::claims::Retention;
-use super::kind::{AWS_BALANCER_TYPE, Mechanism, SCALED_OBJECT, WorkloadKind};
+use super::keys::{ORIGINAL, PREFIX};
+use super::kind::{AWS_BALANCER_TYPE, Mechanism, POSTGRESQL, SCALED_OBJECT, WorkloadKind};
 use super::manifest::{Manifest, Spec, Status, Template};
-use super::scope::PREFIX;
+use super::retention::Retention;
 use super::setting::count;
-use super::state::{self, State};
 use crate::object::{IntOrString, Key, Kind, Meta, Text};
 use crate::pod::{Amounts, Resource};
 use serde_json::{Map, Value};
@@ -30,7 +29,7 @@ pub struct Workload {
     pub(super) field: Field,
     pub(super) retention: Retention,
     /// The requests of one replica, or of all the pods of a Job.
-    requests: Amounts,
+    pub(super) requests: Amounts,
 }
 
 /// Names a workload.
@@ -127,9 +126,18 @@ impl Workload {
         self.parent().or_else(|| self.target.clone()).or_else(|| self.claim_owner())
     }
 
+    /// The other object whose retention policy applies when this one sleeps.
+    pub(super) fn claim_owner(&self) -> Option<Target> {
+        // The Postgres operator takes the policy from its own configuration, so only its StatefulSet shows it.
+        if self.kind.kind == POSTGRESQL {
+            return Some(Target { kind: WorkloadKind::of(&Kind::STATEFUL_SET), key: self.meta.key() });
+        }
+        self.target.clone().filter(|target| target.kind.can_delete_claims())
+    }
+
     /// The state saved when it was put to sleep.
     pub fn original(&self) -> Option<&str> {
-        self.annotation(state::ORIGINAL)
+        self.annotation(ORIGINAL)
     }
 
     /// Its count: `None` for a kind that has none, and JSON null for one that is unset.
@@ -140,18 +148,6 @@ impl Workload {
             Field::Pause => Some(self.annotation(PAUSED_REPLICAS).and_then(count).into()),
             Field::Suspend { .. } | Field::NodeSelector(_) | Field::ServiceType { .. } | Field::Class { .. } => None,
         }
-    }
-
-    /// The requests of the pods that its sleep has removed.
-    pub fn savings(&self) -> Amounts {
-        let pods = match (&self.field, State::of(self)) {
-            (Field::Count { value: Some(value), .. }, Ok(Some(State::Count(original)))) => {
-                original.saturating_sub(*value).max(0)
-            }
-            (Field::Suspend { suspended: true, .. }, Ok(Some(State::Suspended(false)))) => 1,
-            _ => 0,
-        };
-        sum([(self.requests, pods)])
     }
 
     /// An annotation's trimmed text. An empty one is unset.
@@ -225,7 +221,7 @@ fn requests(spec: &Spec) -> Amounts {
 }
 
 /// Adds up amounts, each times its count.
-fn sum(terms: impl IntoIterator<Item = (Amounts, i64)>) -> Amounts {
+pub(super) fn sum(terms: impl IntoIterator<Item = (Amounts, i64)>) -> Amounts {
     let mut total = Amounts::default();
     for (amounts, count) in terms {
         for resource in Resource::ALL {

@@ -3,7 +3,7 @@
 //! The answer must be the admission controller's: otherwise the replacement of an evicted pod comes back unchanged.
 
 use super::workload::is_well_known;
-use super::{Mode, Reason, Refusal, Snapshot, Vpa, Workload, Workloads};
+use super::{Mode, Reason, Refusal, Vpa, Workload, Workloads};
 use crate::object::Owner;
 use crate::pod::Pod;
 use jiff::Timestamp;
@@ -27,22 +27,22 @@ pub(super) struct Link<'a> {
     pub workload: &'a Workload,
 }
 
-/// The VPA that wins each targeted workload of a snapshot.
+/// The VPA that wins each targeted workload.
 pub(super) struct Control<'a> {
     workloads: &'a Workloads,
     winners: BTreeMap<(&'a str, &'a str), &'a Arc<Vpa>>,
 }
 
 impl<'a> Control<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
+    pub fn new(vpas: &'a [Arc<Vpa>], workloads: &'a Workloads) -> Self {
         let mut winners = BTreeMap::new();
-        for vpa in &snapshot.vpas {
+        for vpa in vpas {
             let winner = winners.entry((&*vpa.target.kind, &*vpa.target.name)).or_insert(vpa);
             if rank(vpa) < rank(winner) {
                 *winner = vpa;
             }
         }
-        Self { workloads: &snapshot.workloads, winners }
+        Self { workloads, winners }
     }
 
     pub fn of(&self, pod: &'a Arc<Pod>) -> Result<(&'a Arc<Vpa>, Controlled<'a>), Refusal> {

@@ -1,10 +1,34 @@
 //! What is done with a pod, and why.
 
-use super::ContainerUpdate;
+use super::{ContainerUpdate, Vpa};
 use crate::object::Text;
 use crate::pod::Pod;
+use jiff::Timestamp;
 use std::fmt;
 use std::sync::Arc;
+
+/// What one pass decided for a VPA.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Pass {
+    /// The VPA.
+    pub vpa: Arc<Vpa>,
+    /// What is wrong with the VPA itself, whether or not it has pods.
+    pub fault: Option<Refusal>,
+    /// One for each pod that it controls. Actions are listed in the order in which to take them.
+    pub decisions: Vec<Decision>,
+    /// The instant that it was decided for.
+    pub at: Timestamp,
+    /// The next instant at which time alone could change a decision, new tokens aside.
+    pub recheck_at: Option<Timestamp>,
+}
+
+impl Pass {
+    /// The decisions to evict or resize. Any of them may be left out without making another unsafe.
+    pub fn actions(&self) -> impl Iterator<Item = &Decision> {
+        self.decisions.iter().filter(|decision| decision.action != Action::Skip)
+    }
+}
 
 /// The decision for one pod.
 #[derive(Clone, Debug, PartialEq)]
@@ -181,4 +205,11 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)
     }
+}
+
+/// Names a group within a VPA: the kind and name of its direct controller.
+pub(super) type GroupId<'a> = (&'a str, &'a str);
+
+pub(super) fn group_of(pod: &Pod) -> GroupId<'_> {
+    pod.metadata.controller.as_deref().map_or(("", ""), |owner| (&owner.kind, &owner.name))
 }

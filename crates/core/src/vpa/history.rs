@@ -3,7 +3,7 @@
 //! All of it only ever delays an action, or turns a refused resize into an eviction. The gate and the tolerance are
 //! counted from the pods, so a restart that loses a history takes no more pods down.
 
-use super::pass::group_of;
+use super::decision::group_of;
 use super::{Action, Clock, ContainerUpdate, Decision, Pass, Reason, Refusal, Round, Settings, after};
 use crate::object::{Owner, Text};
 use crate::pod::Pod;

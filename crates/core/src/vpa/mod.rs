@@ -43,7 +43,7 @@ pub mod keys;
 
 mod admission;
 mod assess;
-mod brake;
+mod backoff;
 mod budget;
 mod control;
 mod decision;
@@ -61,12 +61,12 @@ mod workload;
 
 pub use crate::model::vpa::{Mode, Target, Vpa};
 pub use admission::{Admission, AdmissionLease};
-pub use brake::Round;
+pub use backoff::Round;
 pub use budget::Recount;
-pub use decision::{Action, Decision, Reason, Refusal};
+pub use decision::{Action, Decision, Pass, Reason, Refusal};
 pub use history::{History, Outcome};
 pub use limit_range::LimitRange;
-pub use pass::{Pass, Tokens};
+pub use pass::Tokens;
 pub use settings::Settings;
 pub use snapshot::Snapshot;
 pub use wanted::ContainerUpdate;

@@ -2,37 +2,15 @@
 
 use super::assess::{Assessor, Held, Update};
 use super::control::Controlled;
+use super::decision::group_of;
 use super::gate::{Limits, Tally};
-use super::{Action, Decision, Reason, Refusal, Vpa};
+use super::{Action, Decision, Reason, Refusal};
 use crate::disruption::{Blocked, Cause, Disruptions};
 use crate::object::Owner;
 use crate::pod::{PendingRestart, Pod};
 use jiff::Timestamp;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-
-/// What one pass decided for a VPA.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Pass {
-    /// The VPA.
-    pub vpa: Arc<Vpa>,
-    /// What is wrong with the VPA itself, whether or not it has pods.
-    pub fault: Option<Refusal>,
-    /// One for each pod that it controls. Actions are listed in the order in which to take them.
-    pub decisions: Vec<Decision>,
-    /// The instant that it was decided for.
-    pub at: Timestamp,
-    /// The next instant at which time alone could change a decision, new tokens aside.
-    pub recheck_at: Option<Timestamp>,
-}
-
-impl Pass {
-    /// The decisions to evict or resize. Any of them may be left out without making another unsafe.
-    pub fn actions(&self) -> impl Iterator<Item = &Decision> {
-        self.decisions.iter().filter(|decision| decision.action != Action::Skip)
-    }
-}
 
 /// How many actions the rate limit allows at present.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -53,13 +31,6 @@ impl Tokens {
         *left = left.checked_sub(1).ok_or_else(|| Reason::RateLimited.because(message))?;
         Ok(())
     }
-}
-
-/// Names a group within a VPA: the kind and name of its direct controller.
-pub(super) type GroupId<'a> = (&'a str, &'a str);
-
-pub(super) fn group_of(pod: &Pod) -> GroupId<'_> {
-    pod.metadata.controller.as_deref().map_or(("", ""), |owner| (&owner.kind, &owner.name))
 }
 
 /// What the VPAs of a namespace draw on together.

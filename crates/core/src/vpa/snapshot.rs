@@ -47,7 +47,7 @@ impl Snapshot {
         if !settings.covers(&vpa.metadata.namespace) {
             return pass;
         }
-        let control = Control::new(self);
+        let control = Control::new(&self.vpas, &self.workloads);
         pass.fault = active_mode(vpa, settings)
             .err()
             .filter(|refusal| matches!(refusal.reason, Reason::InvalidVpa | Reason::FeatureDisabled))
@@ -66,7 +66,7 @@ impl Snapshot {
     /// Decides for every pod, as a first pass over all VPAs would, and lowers `tokens` by the actions. The decisions
     /// are sorted by the pods' names.
     pub fn explain(&self, settings: &Settings, tokens: &mut Tokens, now: Timestamp) -> Vec<Decision> {
-        let control = Control::new(self);
+        let control = Control::new(&self.vpas, &self.workloads);
         let mut decisions = Vec::with_capacity(self.pods.len());
         let mut by_vpa: BTreeMap<&str, (&Vpa, Vec<Controlled<'_>>)> = BTreeMap::new();
         for pod in &self.pods {

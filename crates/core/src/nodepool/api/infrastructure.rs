@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 /// What a pool's VMs are, and where they come from.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
-#[cfg_attr(feature = "crd", schemars(transform = super::crd::infrastructure_rules))]
+#[cfg_attr(feature = "crd", schemars(transform = super::schema::infrastructure_rules))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Infrastructure {
@@ -108,7 +108,7 @@ pub struct Network {
 /// A provider account. In a valid spec exactly one kind is set.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
-#[cfg_attr(feature = "crd", schemars(transform = super::crd::provider_rules))]
+#[cfg_attr(feature = "crd", schemars(transform = super::schema::provider_rules))]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Provider {

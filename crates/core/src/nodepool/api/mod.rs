@@ -3,6 +3,8 @@
 #[cfg(feature = "crd")]
 mod crd;
 mod infrastructure;
+#[cfg(feature = "crd")]
+mod schema;
 mod spec;
 mod status;
 mod validate;

@@ -9,7 +9,7 @@ use std::fmt;
 /// The size that a pool may have, when it runs, and what its VMs are.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
-#[cfg_attr(feature = "crd", schemars(transform = super::crd::spec_rules))]
+#[cfg_attr(feature = "crd", schemars(transform = super::schema::spec_rules))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Spec {
@@ -46,7 +46,7 @@ impl Spec {
 /// The limits and targets of the autoscaler.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
-#[cfg_attr(feature = "crd", schemars(transform = super::crd::scaling_rules))]
+#[cfg_attr(feature = "crd", schemars(transform = super::schema::scaling_rules))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Scaling {
@@ -168,7 +168,7 @@ pub struct Stateful {
 /// When a data disk grows unasked.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
-#[cfg_attr(feature = "crd", schemars(transform = super::crd::autogrow_rules))]
+#[cfg_attr(feature = "crd", schemars(transform = super::schema::autogrow_rules))]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Autogrow {
@@ -198,7 +198,7 @@ impl Default for Autogrow {
 /// What is asked of one node of a stateful pool.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(feature = "crd", derive(schemars::JsonSchema))]
-#[cfg_attr(feature = "crd", schemars(transform = super::crd::stateful_node_rules))]
+#[cfg_attr(feature = "crd", schemars(transform = super::schema::stateful_node_rules))]
 #[non_exhaustive]
 pub struct StatefulNode {
     /// The Node's name.

@@ -68,26 +68,26 @@ pub struct Machine {
     pub state: MachineState,
     /// When it entered that state.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
+    #[cfg_attr(feature = "crd", schemars(with = "super::schema::Time"))]
     pub since: Option<Timestamp>,
     /// When the pool launched it. Absent if the pool adopted it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
+    #[cfg_attr(feature = "crd", schemars(with = "super::schema::Time"))]
     pub launch_time: Option<Timestamp>,
     /// Why it is being drained, is stopped, or was stopped before this start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stopped_by: Option<StoppedBy>,
     /// Until then it is not chosen again, because a drain or a start has failed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
+    #[cfg_attr(feature = "crd", schemars(with = "super::schema::Time"))]
     pub skip_until: Option<Timestamp>,
     /// When its drain found the last pod gone.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
+    #[cfg_attr(feature = "crd", schemars(with = "super::schema::Time"))]
     pub empty_since: Option<Timestamp>,
     /// Since when the provider has not listed it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
+    #[cfg_attr(feature = "crd", schemars(with = "super::schema::Time"))]
     pub missing_since: Option<Timestamp>,
     /// True from its launch until a Node first registers for it. Only such a machine's data disk is deleted with it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -199,7 +199,7 @@ pub struct Disk {
     pub modifying: bool,
     /// When it was last told to grow.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
+    #[cfg_attr(feature = "crd", schemars(with = "super::schema::Time"))]
     pub last_grow_time: Option<Timestamp>,
     /// The capacity of its filesystem at that time.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -224,7 +224,7 @@ pub struct RetainedDisk {
     pub machine: String,
     /// When that machine went.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
+    #[cfg_attr(feature = "crd", schemars(with = "super::schema::Time"))]
     pub since: Option<Timestamp>,
 }
 
@@ -265,7 +265,7 @@ pub struct Autoscaler {
     pub last_scale: Option<DecisionRecord>,
     /// When the pool was last checked.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
+    #[cfg_attr(feature = "crd", schemars(with = "super::schema::Time"))]
     pub last_check_time: Option<Timestamp>,
     /// CPU in use, in percent of allocatable. Absent while no node is measured.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -283,11 +283,11 @@ pub struct Autoscaler {
     pub memory_threshold: i32,
     /// Since when both averages have been below their thresholds.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
+    #[cfg_attr(feature = "crd", schemars(with = "super::schema::Time"))]
     pub below_thresholds_since: Option<Timestamp>,
     /// Since when every condition for a removal has held.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
+    #[cfg_attr(feature = "crd", schemars(with = "super::schema::Time"))]
     pub window_since: Option<Timestamp>,
 }
 
@@ -301,7 +301,7 @@ pub struct DecisionRecord {
     pub action: String,
     /// When it was made.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
+    #[cfg_attr(feature = "crd", schemars(with = "super::schema::Time"))]
     pub time: Option<Timestamp>,
     /// Why, in one stable word.
     pub reason: String,
@@ -331,11 +331,11 @@ pub struct PowerStatus {
     pub state: PowerState,
     /// When the stop line next fires.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
+    #[cfg_attr(feature = "crd", schemars(with = "super::schema::Time"))]
     pub next_stop: Option<Timestamp>,
     /// When the start line next fires.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
+    #[cfg_attr(feature = "crd", schemars(with = "super::schema::Time"))]
     pub next_start: Option<Timestamp>,
 }
 
@@ -347,7 +347,7 @@ pub struct PowerStatus {
 pub struct Backoff {
     /// When the next attempt may be made.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "crd", schemars(with = "super::crd::Time"))]
+    #[cfg_attr(feature = "crd", schemars(with = "super::schema::Time"))]
     pub until: Option<Timestamp>,
     /// Failures in a row.
     pub failures: i32,

@@ -1,6 +1,6 @@
 //! The input of a check, and the indexes over it.
 
-use super::local_data::LocalVolumes;
+use super::local_volumes::LocalVolumes;
 use super::node_index::NodeIndex;
 use crate::disruption::{Budget, Cause, Disruptions};
 use crate::nodepool::{Claim, Node, NodePool, Pod, Sample, StorageClass, Volume};

@@ -1,6 +1,6 @@
 //! When a node's data disk grows. Disks only grow, so every step starts from the provider's size and waits for the last.
 
-use super::survey::Survey;
+use super::members::Members;
 use super::{Action, Cluster, Reason};
 use crate::nodepool::{Disk, MachineState, NodePool, Spec, elapsed, keys};
 use crate::object::Meta;
@@ -55,7 +55,7 @@ impl Cluster<'_> {
     pub fn check_disks(&self, pool: &NodePool) -> Vec<DiskDecision> {
         let Ok(spec) = &pool.spec else { return Vec::new() };
         let running =
-            Survey::new(self, pool, spec).machines.into_iter().filter(|each| each.state == MachineState::Running);
+            Members::new(self, pool, spec).machines.into_iter().filter(|each| each.state == MachineState::Running);
         let decisions = running.filter_map(|machine| {
             let (disk, node) = (machine.stored.data_disk.as_ref()?, machine.label());
             let reading = machine.node.and_then(|node| self.reading(&node.metadata, keys::DATA_DISK_USAGE));

@@ -1,7 +1,7 @@
 //! Which Pending pods are a pool's, and which of them are worth a new node.
 
 use super::Stuck;
-use super::survey::{PoolNode, Survey};
+use super::members::{Members, PoolNode};
 use crate::nodepool::{MachineState, Pod, elapsed};
 use crate::object::Key;
 use crate::pod::Scheduling;
@@ -16,7 +16,7 @@ pub(super) struct Waiting<'a> {
     pub stuck: Option<Stuck>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Members<'a> {
     /// The pool's Pending pods, oldest first.
     pub fn pending(&self) -> Vec<Waiting<'a>> {
         let template = self.template();
@@ -77,7 +77,7 @@ impl<'a> Survey<'a> {
         own.into_iter().find(|pod| {
             let key = pod.metadata.key();
             let mut candidates = left.iter().filter(|(_, left)| left.contains(&key)).map(|(pool, _)| *pool);
-            let is_self = |pool: &Survey<'_>| pool.name() == self.name();
+            let is_self = |pool: &Members<'_>| pool.name() == self.name();
             !covered.contains(&key)
                 && candidates.clone().any(is_self)
                 && candidates.find(|pool| pool.can_grow()).is_none_or(is_self)

@@ -1,6 +1,6 @@
 //! Which node may go.
 
-use super::survey::{Member, PoolNode, Survey};
+use super::members::{Member, Members, PoolNode};
 use super::{Averages, Blocker};
 use crate::model::resource_list::{CPU, MEMORY};
 use crate::nodepool::{Node, Pod};
@@ -8,7 +8,7 @@ use crate::scheduling::Simulation;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-impl<'a> Survey<'a> {
+impl<'a> Members<'a> {
     /// The blockers of the managed Ready nodes. Those that need a simulation of the removal cost the most, and are
     /// looked for only if the pool's `averages` are given.
     pub fn blockers(&self, averages: Option<Averages>) -> BTreeMap<String, Blocker> {

@@ -1,6 +1,6 @@
 //! What the next node of a pool will be like.
 
-use super::survey::Survey;
+use super::members::Members;
 use crate::model::resource_list::PODS;
 use crate::node::{Node, ResourceList};
 use crate::nodepool::{NodeTemplate, keys};
@@ -21,10 +21,10 @@ impl Host {
     }
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Members<'a> {
     /// The node that a new one will be like, if the pool has one to go by.
     pub fn model(&self) -> Option<&'a Node> {
-        self.ready().find(super::survey::PoolNode::is_managed).map(|model| model.node)
+        self.ready().find(super::members::PoolNode::is_managed).map(|model| model.node)
     }
 
     /// What a new node will be.

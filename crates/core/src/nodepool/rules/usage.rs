@@ -1,7 +1,7 @@
 //! A pool's averages: what its containers use, over what its nodes offer. All comparisons are exact.
 
 use super::Cluster;
-use super::survey::Survey;
+use super::members::Members;
 use crate::model::resource_list::{CPU, MEMORY};
 use crate::nodepool::{Node, NodePool, ResourceList, elapsed};
 use crate::pod::{Phase, Resource};
@@ -72,7 +72,7 @@ pub(super) struct Measurement<'a> {
     pub unmeasured: Vec<&'a Node>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Members<'a> {
     pub fn measure(&self) -> Measurement<'a> {
         let (mut averages, mut unmeasured) = (Averages::default(), Vec::new());
         for node in self.ready().map(|ready| ready.node) {
@@ -102,7 +102,7 @@ impl<'a> Survey<'a> {
 impl Cluster<'_> {
     /// The averages that a check of `pool` would go by. They are empty if its spec is invalid.
     pub fn averages(&self, pool: &NodePool) -> Averages {
-        pool.spec.as_ref().map(|spec| Survey::new(self, pool, spec).measure().averages).unwrap_or_default()
+        pool.spec.as_ref().map(|spec| Members::new(self, pool, spec).measure().averages).unwrap_or_default()
     }
 
     /// The sum over the node's containers or, where that has a gap, the node's own figure, which errs high.

@@ -5,8 +5,8 @@
 use super::Facts;
 use crate::nodepool::MachineState::{Draining, Running, Terminating};
 use crate::nodepool::api::DeletionPolicy;
+use crate::nodepool::rules::members::{Member, Members};
 use crate::nodepool::rules::removal::fit_elsewhere;
-use crate::nodepool::rules::survey::{Member, Survey};
 use crate::nodepool::{Action, Blocker, Check, Decision, Method, Pod, Reason, keys};
 use crate::scheduling::Hosts;
 use crate::scheduling::Simulation;
@@ -18,7 +18,7 @@ const NAMED: usize = 3;
 impl<'a> Facts<'a> {
     pub(super) fn deletion(&self) -> Check {
         let unblocked = |decision| self.report(decision, None, BTreeMap::new());
-        match self.survey.pool.deletion_policy() {
+        match self.members.pool.deletion_policy() {
             Ok(DeletionPolicy::Delete) => self.safe_deletion(),
             Ok(DeletionPolicy::Orphan) => unblocked(deleted("The pool is being deleted; its VMs stay").on_all(&[])),
             Ok(DeletionPolicy::Force) => unblocked(self.forced_deletion()),
@@ -26,19 +26,19 @@ impl<'a> Facts<'a> {
                 let key = keys::DELETION_POLICY;
                 let why = format!("Nothing is removed, because {key} is {text:?}; it must be Delete, Orphan or Force");
                 let decision = Decision::wait(Reason::DeletionBlocked, &why);
-                let kept = self.survey.managed().map(|machine| machine.stored.name.clone()).collect();
+                let kept = self.members.managed().map(|machine| machine.stored.name.clone()).collect();
                 Check { deletion_blocked: Some(why), kept, ..unblocked(decision) }
             }
         }
     }
 
     fn forced_deletion(&self) -> Decision {
-        let all: Vec<_> = self.survey.managed().collect();
+        let all: Vec<_> = self.members.managed().collect();
         let mut decision =
             deleted("The pool is being deleted by force, and its VMs with it").by(Method::Terminate).on_all(&all);
         if let Some(own) = all.iter().find(|machine| machine.state == Running && self.is_own(machine)) {
             let others_are_up = all.iter().filter(|machine| machine.state.is_up()).count() > 1;
-            if others_are_up || self.survey.would_strand_controller(*own) {
+            if others_are_up || self.members.would_strand_controller(*own) {
                 decision.targets.retain(|name| *name != own.stored.name);
                 decision.message += "; the controller's own node goes last, once the controller fits elsewhere";
             }
@@ -48,9 +48,9 @@ impl<'a> Facts<'a> {
 
     fn safe_deletion(&self) -> Check {
         let hosts = self.lasting_hosts();
-        let mut simulation = Simulation::new(&self.survey.cluster.index, &hosts);
+        let mut simulation = Simulation::new(&self.members.cluster.index, &hosts);
         let (mut free, mut kept) = (Vec::new(), Vec::new());
-        for machine in self.survey.managed() {
+        for machine in self.members.managed() {
             match self.deletion_blocker(machine, &mut simulation) {
                 Some((blocker, why)) => kept.push((machine, blocker, why)),
                 None => free.push(machine),
@@ -83,16 +83,16 @@ impl<'a> Facts<'a> {
     /// The nodes that take pods and are in no pool that is going. One prune can delete several pools, so those that
     /// come first by name, and any drain that is under way, have already taken the room for their pods.
     fn lasting_hosts(&self) -> Hosts {
-        let (cluster, mut others) = (self.survey.cluster, self.survey.neighbours());
+        let (cluster, mut others) = (self.members.cluster, self.members.neighbours());
         others.retain(|other| other.pool.metadata.is_terminating() && !other.pool.orphans_its_machines());
-        let going = others.iter().chain([&self.survey]).flat_map(Survey::managed);
+        let going = others.iter().chain([&self.members]).flat_map(Members::managed);
         let going: BTreeSet<_> = going.filter_map(|machine| Some(machine.node?.name())).collect();
         let hosts = cluster.open_hosts().all.iter().filter(|host| !going.contains(&*host.name)).cloned().collect();
 
         let mut simulation = Simulation::new(&cluster.index, &hosts);
         for other in &others {
             let ahead =
-                other.managed().filter(|machine| other.name() < self.survey.name() || machine.state == Draining);
+                other.managed().filter(|machine| other.name() < self.members.name() || machine.state == Draining);
             for pod in ahead.flat_map(|machine| self.pods_to_move(machine)) {
                 simulation.place(pod);
             }
@@ -105,11 +105,11 @@ impl<'a> Facts<'a> {
     where
         'a: 't,
     {
-        let cluster = self.survey.cluster;
+        let cluster = self.members.cluster;
         if machine.state == Terminating {
             return None;
         }
-        if let Some(objection) = self.survey.objection_to_deleting(machine) {
+        if let Some(objection) = self.members.objection_to_deleting(machine) {
             return Some((objection.blocker(), objection.to_string()));
         }
         let node = machine.node?;
@@ -146,7 +146,7 @@ impl<'a> Facts<'a> {
 
     fn pods_to_move(&self, machine: Member<'a>) -> Vec<&'a Pod> {
         let node = machine.node.filter(|_| machine.state.is_up());
-        let pods = node.into_iter().flat_map(|node| self.survey.cluster.app_pods_on(node));
+        let pods = node.into_iter().flat_map(|node| self.members.cluster.app_pods_on(node));
         pods.filter(|pod| !pod.metadata.is_terminating()).collect()
     }
 }

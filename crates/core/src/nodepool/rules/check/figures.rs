@@ -1,7 +1,7 @@
 //! What a check reports beside its decision.
 
 use super::{Facts, Window};
-use crate::nodepool::rules::survey::PoolNode;
+use crate::nodepool::rules::members::PoolNode;
 use crate::nodepool::{
     Action, Averages, Blocker, Decision, InvalidSchedule, MachineState, NodeStatus, NodeTemplate, PowerStatus,
     ResourceList, Stuck, after, count,
@@ -59,14 +59,14 @@ impl Facts<'_> {
         window: Option<Window>,
         blocked: BTreeMap<String, Blocker>,
     ) -> Check {
-        let survey = &self.survey;
+        let members = &self.members;
         let stuck = self.pending.iter().filter_map(|waiting| Some((waiting.pod.metadata.key(), waiting.stuck?)));
-        let is_low = survey.ready().count() > self.usage.unmeasured.len() && self.not_below_thresholds().is_empty();
-        let low_before = survey.pool.status.autoscaler.below_thresholds_since.filter(|_| self.was_watched());
-        let not_ready = survey.nodes.iter().find(|each| each.is_in_service() && !each.node.ready);
-        let stops_pool = decision.action == Action::Stop && !survey.is_powered();
-        let local_volumes = survey.machines.iter().filter(|each| each.stored.id.is_some()).filter_map(|machine| {
-            let volume = survey.cluster.volume_lost_with(machine.stored, machine.node)?;
+        let is_low = members.ready().count() > self.usage.unmeasured.len() && self.not_below_thresholds().is_empty();
+        let low_before = members.pool.status.autoscaler.below_thresholds_since.filter(|_| self.was_watched());
+        let not_ready = members.nodes.iter().find(|each| each.is_in_service() && !each.node.ready);
+        let stops_pool = decision.action == Action::Stop && !members.is_powered();
+        let local_volumes = members.machines.iter().filter(|each| each.stored.id.is_some()).filter_map(|machine| {
+            let volume = members.cluster.volume_lost_with(machine.stored, machine.node)?;
             Some((machine.stored.name.clone(), volume.metadata.name.to_string()))
         });
         let late_but_kept = self.late_machines().find_map(|(machine, method)| {
@@ -77,9 +77,9 @@ impl Facts<'_> {
             late_but_kept,
             deletion_blocked: None,
             kept: Vec::new(),
-            size: survey.size(),
-            power: survey.power.clone(),
-            invalid_schedule: survey.invalid_schedule.clone(),
+            size: members.size(),
+            power: members.power.clone(),
+            invalid_schedule: members.invalid_schedule.clone(),
             averages: self.usage.averages,
             pending_pods: count(&self.pending),
             stuck_pods: stuck.collect(),
@@ -87,12 +87,12 @@ impl Facts<'_> {
             recheck_at: self.next_deadline(window),
             window_since: window.map(|window| window.since),
             below_thresholds_since: is_low.then(|| low_before.unwrap_or(self.now())),
-            nodes: survey.nodes.iter().map(|node| self.node_status(*node, &blocked)).collect(),
+            nodes: members.nodes.iter().map(|node| self.node_status(*node, &blocked)).collect(),
             unmeasured: self.usage.unmeasured.first().map(|node| node.name().to_owned()),
             not_ready: not_ready.map(|each| each.node.name().to_owned()),
-            template: survey.model().map(|_| survey.template().remembered()),
+            template: members.model().map(|_| members.template().remembered()),
             pools_taking_over: if stops_pool {
-                survey.pools_taking_over(&survey.machines_to_stop())
+                members.pools_taking_over(&members.machines_to_stop())
             } else {
                 Vec::new()
             },
@@ -102,7 +102,7 @@ impl Facts<'_> {
     }
 
     fn node_status(&self, each: PoolNode<'_>, blocked: &BTreeMap<String, Blocker>) -> NodeStatus {
-        let pods = self.survey.cluster.pods_on(each.node).iter();
+        let pods = self.members.cluster.pods_on(each.node).iter();
         NodeStatus {
             name: each.node.name().to_owned(),
             managed: each.is_managed(),
@@ -115,10 +115,10 @@ impl Facts<'_> {
     }
 
     fn next_deadline(&self, window: Option<Window>) -> Option<Timestamp> {
-        let (survey, scaling) = (&self.survey, &self.survey.spec.scaling);
+        let (members, scaling) = (&self.members, &self.members.spec.scaling);
         // These limits have to be exceeded, not just reached.
         let past = |since: Option<Timestamp>, limit| Some(after(after(since?, limit), SignedDuration::from_millis(1)));
-        let machines = survey.machines.iter().flat_map(|machine| {
+        let machines = members.machines.iter().flat_map(|machine| {
             let timeout = match machine.state {
                 MachineState::Draining => past(machine.since, scaling.drain_timeout.0),
                 state => past(machine.since, scaling.join_timeout.0).filter(|_| state.is_booting()),
@@ -130,9 +130,9 @@ impl Facts<'_> {
         let pods = helpable.map(|waiting| past(waiting.pod.metadata.creation_timestamp, grace));
         let others = [
             window.map(|window| after(self.now(), scaling.scale_down_window.0 - window.elapsed)),
-            survey.pool.status.backoff.as_ref().and_then(|backoff| backoff.until),
-            survey.power.next_stop,
-            survey.power.next_start,
+            members.pool.status.backoff.as_ref().and_then(|backoff| backoff.until),
+            members.power.next_stop,
+            members.power.next_start,
         ];
         machines.chain(pods).chain(others).flatten().filter(|deadline| *deadline > self.now()).min()
     }

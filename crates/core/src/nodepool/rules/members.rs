@@ -15,7 +15,7 @@ const STARTUP_TAINTS: [&str; 3] = [
 ];
 
 /// One valid pool, as a check finds it.
-pub(super) struct Survey<'a> {
+pub(super) struct Members<'a> {
     pub cluster: &'a Cluster<'a>,
     pub pool: &'a NodePool,
     pub spec: &'a Spec,
@@ -51,7 +51,7 @@ pub(in crate::nodepool) fn has_joined(spec: &Spec, machine: &Machine, node: &Nod
         && (machine.state != MachineState::Starting || node.heartbeat > machine.since)
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Members<'a> {
     pub fn new(cluster: &'a Cluster<'a>, pool: &'a NodePool, spec: &'a Spec) -> Self {
         let member = |stored: &'a Machine| {
             let node = cluster.nodes.of(stored);

@@ -18,7 +18,7 @@ pub fn same_pod(seen: Option<&Pod>, present: Option<&Pod>) -> bool {
 }
 
 /// The selected pods that a change of status lets go of, and all of them if it ends or fails the run.
-pub(super) fn doubted(before: &Status, after: &Status) -> Vec<Text> {
+pub(super) fn pods_to_confirm(before: &Status, after: &Status) -> Vec<Text> {
     let Some(before) = before.run() else { return Vec::new() };
     let is_denied = |run: &Validation| run.rollback.is_some_and(|rollback| rollback.denied);
     let is_open = |entry: &&SelectedPod| entry.state != PodState::Restored;

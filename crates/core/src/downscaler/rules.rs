@@ -1,60 +1,14 @@
 //! The rules, in the order in which they apply. The first that gives a result ends the decision.
 
 use super::change;
-use super::config::Config;
-use super::decision::{Action, Reason};
 use super::kind::SCALED_OBJECT;
-use super::scope::{Entry, Problem, Scope, Scopes};
+use super::reason::{Action, Problem, Reason, Verdict};
+use super::scope::{EXCLUSIONS, Entry, Scope, Scopes};
 use super::setting::Setting;
 use super::snapshot::{Snapshot, Values};
 use super::workload::{Field, Workload};
 use crate::clock::Clock;
 use crate::object::IntOrString;
-
-pub(super) const EXCLUSIONS: [(Setting, Reason); 2] =
-    [(Setting::Exclude, Reason::Excluded), (Setting::ExcludeUntil, Reason::ExcludedUntil)];
-
-/// An action and why, before any patch is worked out.
-#[derive(Clone, Debug)]
-pub(super) struct Verdict {
-    pub action: Action,
-    pub reason: Reason,
-    pub message: String,
-}
-
-impl Action {
-    pub(super) fn because(self, reason: Reason, message: impl Into<String>) -> Verdict {
-        Verdict { action: self, reason, message: message.into() }
-    }
-}
-
-impl From<Problem> for Verdict {
-    fn from(problem: Problem) -> Self {
-        Action::Error.because(problem.reason, problem.message)
-    }
-}
-
-/// What shields a workload at any time, whatever its annotations say.
-pub(super) fn out_of_reach(config: &Config, workload: &Workload) -> Option<Verdict> {
-    let meta = &workload.meta;
-    let labelled =
-        || meta.labels.iter().any(|(key, value)| config.matching_labels.find(&format!("{key}={value}")).is_some());
-    let (reason, message) =
-        if !config.namespaces.is_empty() && !config.namespaces.iter().any(|name| **name == *meta.namespace) {
-            (Reason::NamespaceNotIncluded, "its namespace is not in --namespace".to_owned())
-        } else if !config.matching_labels.is_empty() && !labelled() {
-            (Reason::LabelsNotMatched, "none of its labels matches --matching-labels".to_owned())
-        } else if let Some(pattern) = config.exclude_namespaces.find(&meta.namespace) {
-            (Reason::NamespaceExcluded, format!("its namespace matches {pattern:?} of --exclude-namespaces"))
-        } else if let Some(pattern) = config.exclude_names.find(&meta.name) {
-            (Reason::NameExcluded, format!("its name matches {pattern:?} of --exclude-deployments"))
-        } else if let Some(owner) = &meta.controller {
-            (Reason::Owned, format!("{} {} controls it", owner.kind, owner.name))
-        } else {
-            return meta.is_terminating().then(|| Action::Ignore.because(Reason::Terminating, "it is being deleted"));
-        };
-    Some(Action::Excluded.because(reason, message))
-}
 
 impl Snapshot<'_> {
     pub(super) fn verdict(&self, clock: &Clock) -> Verdict {

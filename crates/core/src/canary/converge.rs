@@ -1,0 +1,34 @@
+//! Giving validated values to the pods that started after the run.
+
+use super::pass::{Flow, Pass, count};
+use super::result::resting_phase;
+use super::snapshot::Target;
+use super::{Phase, Purpose, Reason, pods, progress};
+use crate::pod::Pod;
+use std::ops::ControlFlow::Continue;
+
+/// New pods start with the template's values. Until that has the validated ones, they are resized to them.
+pub fn pass<'a>(pass: &mut Pass<'a>, target: &Target<'a>) -> Flow {
+    let is_wanted = resting_phase(pass) == Phase::AwaitingPersistence && !pass.spec.safety.allow_active_vpa;
+    let validated = pass.status.recommendation.validated_resources.clone();
+    let Some(validated) = validated.filter(|_| is_wanted && !target.is_updating()) else { return Continue(()) };
+    let baseline = pass.status.validation.as_ref().map(|run| run.baseline_resources.over(&validated));
+    let known: Vec<_> = baseline.into_iter().chain([target.resources.over(&validated)]).collect();
+
+    let is_behind = |pod: &Pod| {
+        !pods::matches(pod, &validated)
+            && known.iter().any(|values| pods::matches(pod, values))
+            && !pods::restarts_between(&pod.spec, &pods::resources(&pod.spec), &validated)
+    };
+    let is_busy =
+        |pod: &Pod| pods::matches(pod, &validated) && !pods::is_applied(pod, &validated) && !pods::is_held_back(pod);
+    let busy = target.pods.iter().filter(|pod| is_busy(pod)).count();
+
+    let mut behind = pass.eligible(target);
+    behind.retain(|pod| {
+        let refusal = pass.feedback.refusal(pod, Purpose::Converge, &validated, pass.now);
+        is_behind(pod) && refusal.is_none_or(|refusal| pass.reached(refusal.expires_at()))
+    });
+    behind.truncate(count(pass.spec.rollout.max_concurrent_resizes).saturating_sub(busy));
+    progress::resize(pass, Reason::Converge, &behind, Purpose::Converge, &validated)
+}

@@ -1,0 +1,111 @@
+//! One pass over a canary: runs the rules, and turns what they gathered into a status and a list of writes.
+
+use super::api::Fault;
+use super::keys::{FINALIZER, HOLD};
+use super::pass::{Pass, Verdict};
+use super::restarts::Restarts;
+use super::{Action, Canary, Decision, Details, Feedback, Phase, Reason, Settings, Snapshot, Write};
+use super::{confirm, idle, progress, result, rivals, running};
+use crate::clock::Clock;
+use crate::condition;
+use jiff::Timestamp;
+use std::ops::ControlFlow::Break;
+
+/// Makes one pass over a canary.
+pub fn decide(
+    canary: &Canary,
+    snapshot: &Snapshot<'_>,
+    settings: &Settings,
+    feedback: &Feedback,
+    now: Timestamp,
+) -> Decision {
+    let target = snapshot.target(canary);
+    let mut pass = Pass {
+        canary,
+        spec: &canary.spec,
+        snapshot,
+        settings,
+        feedback,
+        now: condition::whole_seconds(now),
+        target: target.as_ref(),
+        restarts: Restarts::new(snapshot),
+        status: canary.status.clone(),
+        details: Details::default(),
+        trial: None,
+        query: None,
+        resizes: Vec::new(),
+        notices: Vec::new(),
+        outcome: None,
+        clock: Clock::new(now),
+    };
+    if let (Ok(target), None) = (&target, &canary.fault) {
+        pass.details.step_pods = Some(progress::pods_by_step(&canary.spec, target));
+    }
+    let Break(verdict) = match canary.status.run() {
+        Some(validation) => running::pass(&mut pass, validation.clone()),
+        None => idle::pass(&mut pass),
+    };
+    pass.conclude(verdict)
+}
+
+impl Pass<'_> {
+    fn conclude(mut self, verdict: Verdict) -> Decision {
+        let Verdict { action, reason, message, phase } = verdict;
+        let phase = phase.unwrap_or(match action {
+            _ if self.canary.status.run().is_some() => self.status.phase,
+            Action::Error => Phase::Blocked,
+            _ => Phase::Waiting,
+        });
+        if phase == Phase::Blocked && !(self.canary.status.phase == phase && self.said("Ready", reason)) {
+            self.warn(Reason::Blocked, format!("{reason}: {message}"));
+        }
+        self.report(phase, reason, &message);
+        let (doubted, writes) = (confirm::pods_to_confirm(&self.canary.status, &self.status), self.writes());
+        let Self { details, trial, query, notices, outcome, clock, .. } = self;
+        let recheck_at = clock.recheck_at();
+        let details = Details { phase, ..details };
+        Decision { action, reason, message, details, trial, query, doubted, writes, notices, outcome, recheck_at }
+    }
+
+    fn report(&mut self, phase: Phase, reason: Reason, message: &str) {
+        self.status.phase = phase;
+        self.status.observed_generation = Some(self.canary.metadata.generation);
+        self.status.progress = progress::summary(&self.status, self.details.step_pods.as_deref());
+        let ready = !matches!(phase, Phase::Blocked | Phase::Failed | Phase::RollbackStuck);
+        self.set_condition("Ready", ready, reason, message);
+        self.set_condition("Progressing", phase.is_run(), reason, message);
+        self.set_condition("Validated", self.status.recommendation.validated_resources.is_some(), reason, message);
+        result::report_persistence(self, reason, message);
+    }
+
+    /// Intent is stored before it is acted on, and nothing is let go before the status says that the run is over.
+    fn writes(&mut self) -> Vec<Write> {
+        let Canary { metadata, status: before, fault, .. } = self.canary;
+        if matches!(fault, Some(Fault::Status(_))) {
+            return Vec::new();
+        }
+        let has_finalizer = metadata.has_finalizer(FINALIZER);
+        let is_leaving = metadata.is_terminating() && before.run().is_none();
+        let status = (self.status != *before && !is_leaving).then(|| Write::Status(Box::new(self.status.clone())));
+        let resizes = std::mem::take(&mut self.resizes).into_iter().map(Write::Resize);
+
+        if !self.status.phase.is_run() {
+            let releases = self.snapshot.held_by(&metadata.name).map(Write::Release);
+            let finalizer = has_finalizer.then_some(Write::RemoveFinalizer);
+            return status.into_iter().chain(releases).chain(finalizer).chain(resizes).collect();
+        }
+        let finalizer = (!has_finalizer && !metadata.is_terminating()).then_some(Write::AddFinalizer);
+        let hold = self.target.ok().filter(|target| {
+            target.workload.metadata.annotations.get(HOLD) != Some(&metadata.name)
+                && rivals::rival(self, target).is_none()
+        });
+        let hold = hold.map(|target| Write::Hold(target.reference.clone()));
+        let recorded = finalizer.into_iter().chain(status);
+        if matches!(self.status.phase, Phase::RollingBack | Phase::RollbackStuck) {
+            // A workload that cannot be annotated must not keep its pods from being restored.
+            recorded.chain(resizes).chain(hold).collect()
+        } else {
+            recorded.chain(hold).chain(resizes).collect()
+        }
+    }
+}
