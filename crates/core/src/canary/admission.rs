@@ -1,4 +1,4 @@
-//! The webhook's rule: validated values ride along with the user's own change of the pod template.
+//! The mutating webhook: it adds the validated values to a change that the user makes to the pod template.
 //!
 //! It never changes a template that the user has not, so it never starts a rollout.
 
@@ -66,7 +66,7 @@ pub fn admit(snapshot: &Snapshot<'_>, kind: WorkloadKind, old: &Value, new: &Val
         });
     }
     if is_stale_manifest {
-        // As they were written, not in canonical strings: to a custom resource `1` and `1000m` are a change.
+        // Copy the stored strings, not canonical ones: in a custom resource, `1` to `1000m` counts as a change.
         let as_stored = |name: &str| {
             let found = containers(templates[0]).find(|(.., container)| container["name"] == name);
             found.map(|(.., container)| container["resources"].clone()).unwrap_or_default()
@@ -83,7 +83,7 @@ fn containers(pod_spec: &Value) -> impl Iterator<Item = (&'static str, usize, &V
     })
 }
 
-/// The operations that give each container of `scope` the CPU and memory of `source`. No name enters a path.
+/// The JSON Patch that gives each container of `scope` the CPU and memory of `source`. Paths use indexes, not names.
 fn set(pod_spec: &Value, scope: &ResourceMap, source: impl Fn(&str) -> Value) -> Vec<Value> {
     let operation = |(list, index, container): (&str, usize, &Value)| {
         let name = container["name"].as_str().filter(|name| scope.lists(name))?;

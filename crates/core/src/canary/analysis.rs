@@ -1,6 +1,6 @@
-//! Watching a filled step: the pause, and the throttling analysis if there is one.
+//! Watches a step's pods once they are resized: waits out the pause, and checks CPU throttling if the spec asks.
 //!
-//! A missing figure is neither good nor bad until `onMetricsUnavailable` decides.
+//! A missing metric neither passes nor fails the step until `onMetricsUnavailable` decides.
 
 use super::api::{AnalysisMode, CpuThrottling, Duration, Fraction, Measurement, Unavailable};
 use super::harm::Stop;
@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow::{Break, Continue};
 
-/// Lets the step through once it has been watched long enough, with what is missing if it passes unmeasured.
+/// Continues once the step has been watched long enough. If it passes without metrics, returns what is missing.
 pub fn observe(pass: &mut Pass<'_>, run: &mut Run<'_>, pause_ends: Timestamp) -> Flow<Option<String>> {
     let expected = expected(run);
     let Some(policy) = pass.spec.throttling().filter(|_| !expected.is_empty()) else {
@@ -97,7 +97,7 @@ impl Analysis<'_> {
         Fraction::new(self.policy.threshold_fraction).unwrap_or_default()
     }
 
-    /// A pod counts by its worst container. One above the threshold is proof enough; a clean bill needs them all.
+    /// A pod's figure is that of its worst container. It needs a sample of each, unless one is above the threshold.
     fn measure(&self, samples: &[Sample], previous: Option<&Measurement>, now: Timestamp) -> Measurement {
         let mut found = BTreeMap::<(&str, &str), Option<Fraction>>::new();
         for sample in samples {
@@ -151,7 +151,7 @@ impl Analysis<'_> {
         self.expected.keys().filter_map(|pod| Some((pod, measurement.of(pod)?)))
     }
 
-    /// What is missing, if anything.
+    /// Says which pods have no metrics, if any.
     fn gap(&self, measurement: &Measurement) -> Option<String> {
         let example = self.expected.keys().find(|pod| measurement.of(pod).is_none())?;
         let (all, measured) = (self.expected.len(), self.measured(measurement).count());
@@ -164,7 +164,7 @@ impl Analysis<'_> {
         measurement.at >= self.due.max(self.grace.after(since))
     }
 
-    /// A step never passes on a measurement from before its end.
+    /// Whether to query Prometheus again. A step never passes on a measurement from before its end.
     fn is_stale(&self, pass: &mut Pass<'_>, measurement: &Measurement) -> bool {
         let interval = Duration(pass.settings.analysis_interval).max(Duration::seconds(1));
         pass.elapsed(interval, measurement.at) || measurement.at < self.due && pass.reached(self.due)

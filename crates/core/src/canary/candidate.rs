@@ -1,4 +1,4 @@
-//! From the source's values to a candidate: the baseline, the limit policy and the thresholds.
+//! Computes the candidate, the resources to try, from the spec's manual values or from a VPA's recommendation.
 
 use super::api::Selection;
 use super::api::{RefreshMode, RefreshPolicy};
@@ -38,7 +38,7 @@ pub fn meets_threshold(baseline: i64, new: i64, threshold_percent: i32) -> bool 
     delta > 0 && delta * 100 >= i128::from(threshold_percent) * i128::from(baseline)
 }
 
-/// Values to prove. Both maps list the same containers, with all their values.
+/// The resources to try, and those that they replace. Both maps list the same containers, with all their values.
 pub(super) struct Candidate {
     pub baseline: ResourceMap,
     pub values: ResourceMap,
@@ -68,7 +68,7 @@ pub(super) fn find(pass: &mut Pass<'_>, target: &Target<'_>) -> Flow<Candidate> 
     };
     let baseline = current.over(&validated.overlaid(&changes));
     let values = baseline.overlaid(&changes);
-    // A stored revision outlives a change of the hash, so an upgrade cannot forget a failure.
+    // Reuse the stored revision, so that a release with another hash still recognizes a failed candidate.
     let last_run = pass.status.validation.as_ref().filter(|run| run.candidate_resources == values);
     let revision = last_run.map_or_else(|| values.revision(), |run| run.revision.clone());
     pass.show_candidate(&baseline, &values, &revision);
@@ -110,7 +110,7 @@ fn check_manual(manual: ResourceMap, current: &ResourceMap) -> Flow<ResourceMap>
     Continue(manual)
 }
 
-/// The captured copy, or else the VPA's present recommendation, which a new token captures.
+/// The requests captured in the status, or else the VPA's recommendation, which it captures if the user asks.
 fn vpa_requests(pass: &mut Pass<'_>, target: &Target<'_>, current: &ResourceMap) -> Flow<Requests> {
     if let Some(captured) = &pass.status.recommendation.captured_requests
         && pass.spec.refreshes(RefreshMode::ManualCapture)
@@ -166,7 +166,7 @@ fn rounded(mut amounts: Amounts) -> Amounts {
     amounts
 }
 
-/// The requests that replace one of `current`, with the limits that have to move. Nothing is ever added.
+/// The new requests for those that `current` has, with the limits that must follow. It adds no request or limit.
 fn with_limits(requests: &Requests, current: &ResourceMap, policy: &RefreshPolicy) -> ResourceMap {
     let change = |old: Resources, wanted: &Amounts| {
         let mut new = Resources::default();

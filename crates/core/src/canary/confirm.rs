@@ -1,7 +1,8 @@
-//! The pods that a decision must not judge from a cache, as no `resourceVersion` would catch the mistake.
+//! Says which pods the controller must confirm with the API server before it writes the canary's status.
 //!
-//! The cache of pods can be older than the canary's status, above all on a new leader. A pod that only seems gone or
-//! restored would leave the run with the candidate's values, and one that only seems resized by another would fail it.
+//! The pod cache can be older than that status, above all on a new leader, and no `resourceVersion` catches this. A pod
+//! that wrongly looks deleted or restored would keep the candidate's values after the run. One that wrongly looks
+//! resized by someone else would fail the run.
 
 use super::api::{SelectedPod, Validation};
 use super::{PodState, Status, pods};
@@ -9,7 +10,7 @@ use crate::object::Text;
 use crate::pod::Pod;
 use std::collections::BTreeSet;
 
-/// Whether two readings under one name agree on which pod lives, if any, and on its values.
+/// Whether the cached pod and the API server's agree: neither is live, or both have the same uid and resources.
 pub fn same_pod(seen: Option<&Pod>, present: Option<&Pod>) -> bool {
     let essence = |pod: Option<&Pod>| {
         pod.filter(|pod| pods::is_live(pod)).map(|pod| (pod.metadata.uid.clone(), pods::resources(&pod.spec)))
@@ -17,7 +18,7 @@ pub fn same_pod(seen: Option<&Pod>, present: Option<&Pod>) -> bool {
     essence(seen) == essence(present)
 }
 
-/// The selected pods that a change of status lets go of, and all of them if it ends or fails the run.
+/// The selected pods that the new status stops tracking, or all that are not restored if it ends or fails the run.
 pub(super) fn pods_to_confirm(before: &Status, after: &Status) -> Vec<Text> {
     let Some(before) = before.run() else { return Vec::new() };
     let is_denied = |run: &Validation| run.rollback.is_some_and(|rollback| rollback.denied);

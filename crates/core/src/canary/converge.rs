@@ -1,4 +1,4 @@
-//! Giving validated values to the pods that started after the run.
+//! Resizes the pods that started after a run to the validated values.
 
 use super::pass::{Flow, Pass, count};
 use super::result::resting_phase;

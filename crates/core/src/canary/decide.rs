@@ -1,4 +1,4 @@
-//! One pass over a canary: runs the rules, and turns what they gathered into a status and a list of writes.
+//! The entry point: runs the rules for one canary, and turns their results into a status and a list of writes.
 
 use super::api::Fault;
 use super::keys::{FINALIZER, HOLD};
@@ -78,7 +78,7 @@ impl Pass<'_> {
         result::report_persistence(self, reason, message);
     }
 
-    /// Intent is stored before it is acted on, and nothing is let go before the status says that the run is over.
+    /// Orders the writes. The status records a step before it is taken, and ends a run before the finalizer is removed.
     fn writes(&mut self) -> Vec<Write> {
         let Canary { metadata, status: before, fault, .. } = self.canary;
         if matches!(fault, Some(Fault::Status(_))) {

@@ -1,4 +1,4 @@
-//! What a pass concludes.
+//! The result of `decide`: an action, a reason, and the writes and Events that follow.
 
 use super::{Phase, Query, Reason, ResourceMap, Status, WorkloadRef, pods};
 use crate::object::Text;
@@ -25,13 +25,13 @@ pub struct Decision {
     pub trial: Option<Resize>,
     /// With [`Action::Analyze`]: what to ask Prometheus. The answer goes to [`Feedback`](super::Feedback).
     pub query: Option<Query>,
-    /// The pods to read anew first. Nothing may be written unless each is [the same](super::same_pod) as it was.
+    /// Pods to confirm with the API server first. Write nothing unless each is [the same](super::same_pod) there.
     pub doubted: Vec<Text>,
     /// The writes, in order. It is safe to stop after any of them, and unsafe to skip any but a resize.
     pub writes: Vec<Write>,
     /// The events to emit once the status is written.
     pub notices: Vec<Notice>,
-    /// How the run was judged, if this pass judged it.
+    /// Whether the run passed, failed or was interrupted, if this pass decided that.
     pub outcome: Option<Outcome>,
     /// The next instant at which time alone could change the decision.
     pub recheck_at: Option<Timestamp>,
@@ -65,7 +65,7 @@ pub struct Details {
     /// Their number.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_count: Option<usize>,
-    /// In a rollback, whether the candidate is denied.
+    /// In a rollback, whether the candidate is recorded as failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub denied: Option<bool>,
     /// The end of a wait whose length is known.
@@ -103,12 +103,12 @@ impl fmt::Display for Action {
     }
 }
 
-/// How a run was judged.
+/// How a run ended.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Outcome {
     /// The candidate is validated.
     Passed,
-    /// The candidate is denied.
+    /// The candidate is recorded as failed, and is not tried again unless the user asks.
     Failed,
     /// The run gave way to something else, and may start again.
     Interrupted,

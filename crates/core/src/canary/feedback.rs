@@ -1,4 +1,4 @@
-//! What only a live controller learns: the answers to its own requests.
+//! The answers to the controller's own requests, kept in memory: Prometheus samples and refused resizes.
 //!
 //! None of it has to survive a restart. Without it, the request is made again and gets the same answer.
 
@@ -10,7 +10,7 @@ use crate::pod::Pod;
 use jiff::Timestamp;
 use std::collections::BTreeMap;
 
-/// How long a refusal is believed.
+/// How long a refused resize is remembered before it is tried again.
 const RETRY_AFTER: Duration = Duration::minutes(5);
 
 /// Answers for the next pass over one canary to take into account.

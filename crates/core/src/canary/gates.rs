@@ -1,4 +1,4 @@
-//! What must hold before a run starts.
+//! The checks before a run starts: the pods can be resized in place, the workload is steady, and a dry run succeeds.
 
 use super::candidate::Candidate;
 use super::pass::{Flow, Pass, error, wait};
@@ -8,7 +8,7 @@ use super::{Purpose, Reason, Resize, ResourceMap, pods, progress};
 use crate::pod::{QosClass, Resource};
 use std::ops::ControlFlow::Continue;
 
-/// Refuses a resize that the API server would refuse, there or on the way back, and one that restarts containers.
+/// Refuses a resize or a rollback that the API server would reject, and restarts that the spec does not allow.
 pub fn resizable(pass: &Pass<'_>, target: &Target<'_>, candidate: &Candidate) -> Flow {
     let template = target.template();
     let changes = || candidate.values.changes_from(&candidate.baseline);
@@ -55,7 +55,7 @@ fn same_qos_class(target: &Target<'_>, values: &ResourceMap) -> Flow {
     Continue(())
 }
 
-/// Waits for a workload that can spare a pod, and on which harm would be the candidate's doing.
+/// Waits until the workload can spare a pod and is healthy, so that a later failure is the candidate's fault.
 pub fn steady(pass: &Pass<'_>, target: &Target<'_>) -> Flow {
     let (safety, name, replicas) = (&pass.spec.safety, &target.reference, target.replicas());
     if replicas == 0 {
@@ -76,7 +76,7 @@ pub fn steady(pass: &Pass<'_>, target: &Target<'_>) -> Flow {
     Continue(())
 }
 
-/// Waits until the first step can be filled, and has the API server try its first resize.
+/// Waits until the first step has enough pods, and asks for a dry run of its first resize.
 pub fn first_step<'a>(pass: &mut Pass<'a>, target: &Target<'a>, candidate: &Candidate) -> Flow {
     let selectable = progress::selectable(pass, target, &candidate.values);
     let needed = progress::pods_by_step(pass.spec, target)[0].min(target.ready_pods());

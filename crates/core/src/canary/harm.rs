@@ -1,4 +1,4 @@
-//! The reasons to stop a run: failures, which deny the candidate, and interruptions, which do not.
+//! The reasons to stop a run. A failure records the candidate as failed; after an interruption it may run again.
 //!
 //! Only the candidate's containers in the selected pods can fail a run.
 
@@ -26,12 +26,12 @@ impl Stop {
     }
 }
 
-/// The target, if nothing stops the run.
+/// Returns the target if the run may go on, or else the reason to stop it.
 pub fn check<'a>(pass: &mut Pass<'a>, run: &Run<'_>) -> Result<&'a Target<'a>, Stop> {
     if let Some(stop) = abort(pass) {
         return Err(stop);
     }
-    // Without its timeouts, nothing can be held against the candidate.
+    // An invalid spec has no usable timeouts, so it interrupts the run and does not fail the candidate.
     if let Some(fault) = pass.fault() {
         return Stop::interruption(Reason::InvalidSpec, fault);
     }
@@ -44,7 +44,7 @@ pub fn abort(pass: &mut Pass<'_>) -> Option<Stop> {
     pass.obey(Command::Abort).then(|| Stop::failure(Reason::Aborted, message()))
 }
 
-/// Counts the one restart that a `resizePolicy` asks for as no harm. Any other stays visible.
+/// Adds the one restart that a `resizePolicy` asks for to the expected restart counts, so it does not fail the run.
 pub fn forgive_policy_restarts(entry: &mut SelectedPod, pod: &Pod, candidate: &ResourceMap) {
     let restarted = restarts(entry, pod, candidate).filter(Restart::is_by_policy);
     let counts: Vec<_> = restarted.map(|restart| (restart.status.name.clone(), restart.status.restart_count)).collect();

@@ -1,4 +1,4 @@
-//! Outside a run: the first rule that applies decides, and the last one starts a run.
+//! The rules for a canary with no run in progress. The first that applies decides, and the last one starts a run.
 
 use super::api::{Persistence, RefreshMode, Validation};
 use super::candidate::{self, Candidate};
@@ -78,7 +78,7 @@ fn respect_user_change(pass: &mut Pass<'_>) -> Flow {
     }
     let message = "the template's resources were changed, and that wins; \
         to go on, edit this canary or set trimtab.dev/retry to a new value";
-    // Where a result was dropped, that has been said already.
+    // If validated values were dropped, `review_result` has already emitted this warning.
     let before = &pass.canary.status;
     if before.phase != Phase::Superseded && before.recommendation.validated_resources.is_none() {
         pass.warn(Reason::Superseded, message);

@@ -1,13 +1,16 @@
-//! Proving new CPU and memory values on a workload's live pods.
+//! The resource canary: tries new CPU and memory values on a workload's live pods, step by step, or rolls them back.
 //!
 //! [`decide`] is the whole state machine: one pass over a canary, its status and the objects around it. It returns
 //! the writes to make, in an order that is safe to cut short anywhere. [`admit`] is the webhook's rule.
 //!
-//! | A pass | Reads on in |
+//! | Rule | Module |
 //! |---|---|
-//! | Outside a run | `idle`, which asks `result` what stands, `candidate` what to try and `gates` whether it may |
-//! | In a run | `running`, which asks `harm` for a reason to stop, then `progress` and `analysis` for the next move |
-//! | Undoing a run | `rollback` |
+//! | Whether a run starts, and with which values | `idle`, which calls `candidate` and `gates` |
+//! | When a run fails or is interrupted | `harm`, which `running` calls first |
+//! | Which pods a step resizes, and when it passes | `progress`, and `analysis` for CPU throttling |
+//! | A resize that restarts a Ready pod waits for its PodDisruptionBudget | `restarts` |
+//! | How a run is rolled back | `rollback` |
+//! | What becomes of validated values | `result`, `converge` for new pods, and `admission` for the template |
 
 pub mod keys;
 

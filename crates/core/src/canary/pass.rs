@@ -1,4 +1,4 @@
-//! What the rules read and gather during one pass over a canary.
+//! `Pass`: the inputs that all rules for one canary read, and the status, resizes and Events that they collect.
 
 use super::api::{Duration, Fault, Spec, Tokens};
 use super::keys;
@@ -12,10 +12,10 @@ use crate::pod::Pod;
 use jiff::Timestamp;
 use std::ops::ControlFlow::{self, Break, Continue};
 
-/// A rule either ends the pass or lets the next rule have its say, so `?` reads as "the first that applies".
+/// A rule returns `Break` to end the pass or `Continue` to go on, so with `?` the first rule that applies decides.
 pub(super) type Flow<T = ()> = ControlFlow<Verdict, T>;
 
-/// A list of rules whose last always applies.
+/// The result of a list of rules whose last one always ends the pass.
 pub(super) type End = Flow<std::convert::Infallible>;
 
 pub(super) struct Verdict {
@@ -93,7 +93,7 @@ impl<'a> Pass<'a> {
         self.reached(duration.after(since))
     }
 
-    /// The command's token, if it has not been obeyed yet.
+    /// The value of the command's annotation, unless the status records it as already handled.
     pub fn new_token(&self, command: Command) -> Option<&'a str> {
         let Tokens { capture, retry, abort } = &self.status.tokens;
         let obeyed = match command {
@@ -105,7 +105,7 @@ impl<'a> Pass<'a> {
         (!token.is_empty() && obeyed.as_deref() != Some(token)).then_some(token)
     }
 
-    /// Records the command's token as obeyed, and tells whether it was new.
+    /// Records the value of the command's annotation as handled, and returns whether it was new.
     pub fn obey(&mut self, command: Command) -> bool {
         let Some(token) = self.new_token(command) else { return false };
         let Tokens { capture, retry, abort } = &mut self.status.tokens;
@@ -117,7 +117,7 @@ impl<'a> Pass<'a> {
         true
     }
 
-    /// What makes the canary invalid, the controller's flags considered.
+    /// Why the canary is invalid, in itself or under the controller's flags.
     pub fn fault(&self) -> Option<String> {
         if let Some(Fault::Spec(fault) | Fault::Status(fault)) = &self.canary.fault {
             return Some(fault.clone());
@@ -181,7 +181,7 @@ impl<'a> Pass<'a> {
         condition::set(&mut self.status.conditions, condition, self.now);
     }
 
-    /// Whether the condition, as it was read, gave this reason.
+    /// Whether the stored condition of this type already has this reason.
     pub fn said(&self, r#type: &str, reason: Reason) -> bool {
         self.canary.status.condition(r#type).is_some_and(|condition| condition.reason == reason.to_string())
     }

@@ -1,4 +1,4 @@
-//! What a pod or a template says about a resize.
+//! Reads the resources of a pod or a template, and how far the kubelet has got with a resize.
 
 use super::ResourceMap;
 use super::resources::{Half, Value, overlay};
@@ -79,7 +79,7 @@ pub fn is_held_back(pod: &Pod) -> bool {
         .is_some_and(|held| held.r#type == ConditionType::PodResizePending || held.reason.as_deref() == Some("Error"))
 }
 
-/// The condition, if it is true for this reason and was judged on the present spec.
+/// The condition, if it is true with this reason for the pod's current generation.
 pub fn reports<'a>(pod: &'a Pod, r#type: ConditionType, reason: &str) -> Option<&'a PodCondition> {
     pod.condition(r#type).filter(|condition| condition.reason.as_deref() == Some(reason))
 }

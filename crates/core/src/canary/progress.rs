@@ -1,4 +1,4 @@
-//! A run that nothing has stopped: fill the step, watch it, go on to the next.
+//! Moves a run forward: resizes the pods of a step, watches them, and goes on to the next step.
 
 use super::api::{Progress, SelectedPod, Spec};
 use super::pass::{End, Flow, Pass, Verdict, count, wait};
@@ -95,7 +95,7 @@ fn begin_step(pass: &mut Pass<'_>, run: &mut Run<'_>) {
     run.record.measurement = None;
 }
 
-/// The status is written before the pod is patched, so a crash can fall in between.
+/// Sends again a resize that the status records but the pod lacks, as after a crash between the two writes.
 fn resend(pass: &mut Pass<'_>, run: &mut Run<'_>) -> Flow {
     let candidate = run.record.candidate_resources.clone();
     let mut unsent = Vec::new();
@@ -173,7 +173,7 @@ fn await_resizes(run: &Run<'_>) -> Flow {
     wait(Reason::ResizeInProgress, message)
 }
 
-/// Half of the pods will do if all the others came after the step began, so that churn cannot stall a run.
+/// Waits until the step has its pods. Half will do if all others became Ready after it began, so churn cannot stall it.
 fn require_filled(pass: &Pass<'_>, run: &Run<'_>, target: &Target<'_>, wanted: usize) -> Flow {
     let selected = run.record.pods.len();
     let is_older = |pod: &Pod| pods::ready_since(pod).is_some_and(|since| since < run.record.step_started_at);

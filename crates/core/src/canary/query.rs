@@ -1,4 +1,4 @@
-//! What is asked of Prometheus. Names are text in it, whatever they hold.
+//! Builds the PromQL query for CPU throttling. Pod and container names are escaped in it.
 
 use super::Settings;
 use super::api::CpuThrottling;

@@ -1,4 +1,4 @@
-//! CPU and memory values by container, and how they compare.
+//! `ResourceMap`: CPU and memory requests and limits by container, and ways to merge and compare them.
 
 use crate::object::Text;
 use crate::pod::{Container, Resource, Resources};
@@ -51,7 +51,7 @@ impl ResourceMap {
         self.0.clone().into_iter().chain(laid).collect()
     }
 
-    /// These values, but for `resource`, which is as in `other`.
+    /// These values, with the requests and limits of `resource` taken from `other`.
     pub(super) fn with(&self, resource: Resource, other: &Self) -> Self {
         let mut mixed = self.clone();
         for (name, values) in &mut mixed.0 {
@@ -91,7 +91,7 @@ impl ResourceMap {
         self.changes_from(before).map(describe).collect::<Vec<_>>().join(", ")
     }
 
-    /// Ten hex digits that name these values. Deny-lists store them, so the hashed text must never change.
+    /// A hash of these values, in ten hex digits. `failedRevisions` stores it, so the hashed text must never change.
     pub(super) fn revision(&self) -> String {
         let mut hash = Sha256::new();
         for Value { container, half, resource, amount } in self.values() {

@@ -1,4 +1,6 @@
-//! A resize that restarts a container is a disruption, but the API server holds it to no budget. So the canary does.
+//! Makes a resize that restarts a container of a Ready pod wait for the pod's PodDisruptionBudgets.
+//!
+//! The API server checks no budget on a resize, so `progress` and `rollback` ask here. `disruption` does the counting.
 
 use super::resources::overlay;
 use super::{ResourceMap, Snapshot};

@@ -1,4 +1,4 @@
-//! Validated values: promoting them, and telling whether they still stand.
+//! Records a run that passed in the status, and tracks whether the pod template has the validated values yet.
 
 use super::api::{PersistenceMode, Spec, Validation};
 use super::pass::{End, Pass, Verdict};
@@ -9,14 +9,14 @@ use crate::pod::Resources;
 
 const REPLACED_KEPT: usize = 10;
 
-/// How validated values relate to a template that has not overruled them.
+/// Whether the pod template has the validated values, or is still waiting for them.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Standing {
     Persisted,
     Pending,
 }
 
-/// Nothing if there is no result, or if the user has changed the template's resources.
+/// `None` if there are no validated values, or if the user has since changed the template's resources.
 pub fn standing(spec: &Spec, status: &Status, template: &ResourceMap) -> Option<Standing> {
     let validated = status.recommendation.validated_resources.as_ref()?;
     let (template, persistence) = (template.over(validated), &status.persistence);
@@ -30,7 +30,7 @@ pub fn standing(spec: &Spec, status: &Status, template: &ResourceMap) -> Option<
     (is_untouched || is_stale).then_some(Standing::Pending)
 }
 
-/// Records whether the template has the validated values, and tells whether they stand.
+/// Records whether the template has the validated values, and returns false if they no longer apply.
 pub fn review(pass: &mut Pass<'_>, target: &Target<'_>) -> bool {
     let standing = standing(pass.spec, &pass.status, &target.resources);
     match (standing, pass.status.persistence.persisted_at) {
@@ -78,7 +78,7 @@ pub fn promote(pass: &mut Pass<'_>, run: &Validation, target: &Target<'_>) -> En
     if replaced.last() != Some(&run.template_resources) {
         replaced.push(run.template_resources.clone());
     }
-    // The first is what Git has, if nobody ever commits the patch.
+    // Keep the first entry: it is what Git has, if nobody ever commits the patch.
     while replaced.len() > REPLACED_KEPT {
         replaced.remove(1);
     }
@@ -125,7 +125,7 @@ pub fn report_persistence(pass: &mut Pass<'_>, reason: Reason, message: &str) {
     }
 }
 
-/// A strategic merge patch for the holder, in YAML.
+/// A strategic merge patch, in YAML, for the workload that has the pod template.
 fn patch(target: &Target<'_>, values: &ResourceMap) -> String {
     let WorkloadRef { kind, name } = &target.holder_reference;
     let kind = kind.kind();

@@ -1,10 +1,10 @@
-//! Whoever else sets the target's resources: another canary, a VPA, or the user.
+//! Detects who else sets the target's resources: another canary, a VPA, or the user.
 
 use super::pass::Pass;
 use super::snapshot::Target;
 use super::{Canary, Reason};
 
-/// Whoever else has a claim on the target's resources.
+/// The conflict with another canary or an active VPA, if there is one.
 pub fn contender(pass: &Pass<'_>, target: &Target<'_>) -> Option<(Reason, String)> {
     if let Some(rival) = rival(pass, target) {
         let (name, holder) = (&rival.metadata.name, &target.holder_reference);

@@ -1,4 +1,4 @@
-//! Undoing a run: every selected pod gets its own values back. Only a disruption budget can make it wait.
+//! Rolls a run back to each pod's original values. Pods that restart for it go one at a time, within their budgets.
 
 use super::api::{Duration, Rollback, SelectedPod};
 use super::harm::{self, Stop};
@@ -9,7 +9,7 @@ use crate::pod::{ConditionType, Pod, Resource};
 
 const FAILED_REVISIONS_KEPT: usize = 100;
 
-/// The candidate is denied in the status write that comes before the first pod is touched.
+/// Starts the rollback. The status records a failed candidate before the first pod is patched.
 pub fn begin<T>(pass: &mut Pass<'_>, run: &mut Run<'_>, stop: Stop) -> Flow<T> {
     let rollback = Rollback { reason: stop.reason, denied: stop.denied, since: pass.now };
     run.record.rollback = Some(rollback);
@@ -28,7 +28,7 @@ pub fn begin<T>(pass: &mut Pass<'_>, run: &mut Run<'_>, stop: Stop) -> Flow<T> {
 }
 
 pub fn resume(pass: &mut Pass<'_>, run: &mut Run<'_>, mut rollback: Rollback) -> End {
-    // An interrupted candidate would start again, which is not what whoever aborts it wants.
+    // An abort turns an interruption into a failure. Otherwise the candidate would start again.
     if let Some(stop) = harm::abort(pass).filter(|_| !rollback.denied) {
         rollback = Rollback { reason: stop.reason, denied: true, ..rollback };
         deny(pass, run, &format!("{}: {}", stop.reason, stop.message));
@@ -85,7 +85,7 @@ fn deny(pass: &mut Pass<'_>, run: &Run<'_>, account: &str) {
     pass.warn(Reason::ValidationFailed, account);
 }
 
-/// A pod that is neither restored nor left alone.
+/// A selected pod that still has to be restored.
 struct Outstanding<'a> {
     pod: &'a Pod,
     /// The values to send; none while the kubelet is at work.
@@ -145,14 +145,14 @@ fn send<'a>(pass: &mut Pass<'_>, run: &Run<'_>, rollback: Rollback, outstanding:
     due.into_iter().map(|(pod, _)| pod).collect()
 }
 
-/// A pod whose kubelet is away or holds the resize back is not restarting, and must not keep the others waiting.
+/// Whether a pod is restarting for the rollback. One whose node is down or whose kubelet holds it back is not.
 fn is_one_restarting(pass: &Pass<'_>, outstanding: &[Outstanding<'_>]) -> bool {
     outstanding.iter().any(|Outstanding { pod, next }| {
         next.is_none() && !pods::is_held_back(pod) && pass.snapshot.node_of(pod).is_none_or(|node| !node.not_ready)
     })
 }
 
-/// A restored pod gets a while to serve again before a serving one is restarted, but never so long that it sticks.
+/// Whether to wait for a restored pod to be Ready before another restarts. The wait ends before `resizeTimeout`.
 fn is_one_recovering(pass: &mut Pass<'_>, run: &Run<'_>, rollback: Rollback) -> bool {
     let patience = pass.spec.safety.unready_timeout.min(Duration(pass.spec.rollout.resize_timeout.0 / 2));
     run.selected().any(|(entry, pod)| entry.state == PodState::Restored && !pod.is_ready())

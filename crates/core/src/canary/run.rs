@@ -1,4 +1,4 @@
-//! The record of a run, joined with the pods that it names.
+//! `Run`: the canary's `status.validation`, joined with the pods that it names.
 
 use super::api::{SelectedPod, Validation};
 use super::pass::Pass;

@@ -1,4 +1,4 @@
-//! In a run: bring the record up to date, look for a reason to stop, and only then go on.
+//! The rules for a run in progress: record the finished resizes, look for a reason to stop, and only then go on.
 
 use super::api::Validation;
 use super::pass::{End, Pass};

@@ -1,4 +1,4 @@
-//! The flags that bear on a decision.
+//! The controller's flags that affect a decision.
 
 use super::api::CpuThrottling;
 use jiff::SignedDuration;
@@ -15,7 +15,7 @@ pub struct Settings {
     pub analysis_interval: SignedDuration,
     /// How long figures may be missing before `onMetricsUnavailable` decides.
     pub metrics_grace: SignedDuration,
-    /// The 34 of Kubernetes 1.34.
+    /// The API server's minor version: 34 for Kubernetes 1.34.
     pub server_minor_version: u32,
 }
 

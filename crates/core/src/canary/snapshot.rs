@@ -1,4 +1,4 @@
-//! The objects around a canary, and how they belong together.
+//! The objects that a canary's decision reads, and how its workload, pod template and pods are found among them.
 
 use super::keys::HOLD;
 use super::workload::controls;
@@ -140,7 +140,7 @@ impl<'a> Snapshot<'a> {
         deployment.is(&borrowed.kind, &borrowed.name).then_some(deployment)
     }
 
-    /// By ownership, never by labels: another workload's pods may well match the selector.
+    /// Finds pods by owner reference, never by labels: another workload's pods may match the selector.
     fn pods_of(&self, kind: WorkloadKind, workload: &Meta) -> Vec<&'a Pod> {
         let (parent_kind, parents) = if kind == WorkloadKind::StatefulSet {
             (kind.kind(), vec![workload])

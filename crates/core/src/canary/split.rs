@@ -1,4 +1,4 @@
-//! Deciding for every canary of a large namespace, without a pass over all its objects for each.
+//! Splits the snapshot of a namespace into a small one for each canary, so that no decision scans all objects.
 
 use super::keys::HOLD;
 use super::{Canary, Snapshot, Workload};
@@ -6,7 +6,7 @@ use crate::disruption::Budget;
 use crate::object::Meta;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-/// Leads to every pod that a resize is yet to restart, since it may use the budget of any canary. No object has this name.
+/// The index key of the pods that a resize is yet to restart, which may use any canary's budget. It is no valid name.
 const RESTARTING: &str = "/restarting";
 
 impl<'a> Snapshot<'a> {
@@ -51,7 +51,7 @@ impl<'a> Snapshot<'a> {
     }
 }
 
-/// Objects by every name that leads to them. Kinds are not told apart, as one object too many does no harm.
+/// An index of objects under several names each. It ignores kinds, as one object too many does no harm.
 struct ByName<'a, 's, T> {
     objects: &'s [T],
     places: HashMap<&'a str, Vec<usize>>,

@@ -1,4 +1,4 @@
-//! The three kinds of target, as far as rules read them.
+//! The workloads that a canary can target: Deployments, StatefulSets and Argo Rollouts.
 
 use super::keys::HOLD;
 use crate::object::{IntOrString, Kind, Meta, Owner, Text};
@@ -76,7 +76,7 @@ impl Workload {
         self.metadata.annotations.contains(ARGO_CD).then_some("Argo CD").or(flux)
     }
 
-    /// Changes with the pod template alone. The generation would also change with the canary's own annotation.
+    /// Identifies the pod template's revision. `metadata.generation` would also change with the canary's annotation.
     pub fn revision(&self, kind: WorkloadKind) -> &str {
         match kind {
             WorkloadKind::Deployment => self.metadata.annotations.get(REVISION),

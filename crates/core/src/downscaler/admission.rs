@@ -1,4 +1,4 @@
-//! Putting an object to sleep as it is written, so that it never starts a pod.
+//! The mutating webhook: it puts an object to sleep as it is created or updated, so that it never starts a pod.
 
 use super::cluster::Cluster;
 use super::config::Config;
@@ -18,7 +18,7 @@ pub enum Admission {
     Unchanged,
     /// Store this in its place.
     Asleep(Value),
-    /// Store it as it is, and tell the writer why it cannot be judged.
+    /// Store it as it is, and warn the client that no decision could be made.
     Unusable(String),
 }
 

@@ -1,7 +1,7 @@
-//! The one write that puts a workload to sleep or wakes it.
+//! Builds the one patch that puts a workload to sleep or wakes it.
 //!
-//! The field and the saved state change together, so no crash can part them. Sleeping never raises a count, waking
-//! never lowers one, and what was already at rest gets no state and so is never woken.
+//! The patch changes the field and the saved state together, so a crash cannot separate them. Sleeping never raises a
+//! count, and waking never lowers one. What was already scaled down gets no saved state, and so is never woken.
 
 use super::config::StateFormat;
 use super::keys::{self, ORIGINAL, ORIGINAL_PAUSE, ORIGINAL_SERVICE};

@@ -1,6 +1,6 @@
-//! Whether putting an object to sleep would make Kubernetes delete PersistentVolumeClaims.
+//! Keeps a workload awake if scaling it down would make Kubernetes delete PersistentVolumeClaims.
 //!
-//! An object sleeps only if whatever it scales down is known to keep its claims.
+//! It sleeps only if whatever it scales down is known to keep its claims. `retention` reads the retention policy.
 
 use super::cluster::Cluster;
 use super::keys::TARGET_KEEPS_CLAIMS;

@@ -1,4 +1,4 @@
-//! The objects around a workload that its decision reads.
+//! How a decision looks up Namespaces, autoscalers and other workloads.
 
 use super::workload::{Target, Workload};
 use crate::object::{Kind, Text, TextMap};

@@ -1,4 +1,4 @@
-//! How the downscaler runs: which objects it looks at, and the scopes below the annotations.
+//! The downscaler's flags and environment variables: which objects it acts on, and the default settings.
 
 use super::keys::PREFIX;
 use super::kind::WorkloadKind;

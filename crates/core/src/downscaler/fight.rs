@@ -1,4 +1,4 @@
-//! Ending a tug of war with another writer, such as a GitOps tool that keeps restoring the count.
+//! Pauses the downscaling of an object that another writer, such as a GitOps tool, keeps scaling back up.
 
 use super::change::Change;
 use super::keys;
@@ -41,8 +41,8 @@ impl Fight {
     }
 }
 
-/// The field manager that last wrote what `change` would write, from the object's `managedFields`. If none owns
-/// it, the field was removed, and the last to write anything is named. Managers in `ours` never are.
+/// The field manager, outside `ours`, that last wrote the fields of `change`, by the object's `managedFields`. If no
+/// manager owns them, they were removed, so it returns the one that last wrote anything.
 pub fn rival<'a>(object: &'a Value, change: &Change, ours: &[&str]) -> Option<&'a str> {
     let entries =
         object["metadata"]["managedFields"].as_array()?.iter().filter(|entry| entry["subresource"] != "status");

@@ -10,5 +10,5 @@ pub(super) const ORIGINAL_SERVICE: &str = "downscaler/original-service";
 pub(super) const ORIGINAL_PAUSE: &str = "downscaler/original-pause-replicas";
 /// All that hold saved state.
 pub(super) const STATE: [&str; 3] = [ORIGINAL, ORIGINAL_SERVICE, ORIGINAL_PAUSE];
-/// On an autoscaler whose target is of a kind that the downscaler cannot read: the user's word that it may sleep.
+/// On an autoscaler whose target the downscaler cannot read: the user confirms that scaling down deletes no claims.
 pub(super) const TARGET_KEEPS_CLAIMS: &str = "downscaler/target-keeps-claims";

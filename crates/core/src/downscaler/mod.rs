@@ -1,10 +1,14 @@
 //! Sleeping and waking workloads on a schedule.
 //!
 //! A [`Snapshot`] gathers one [`Workload`], the [`Config`] and what it needs of the [`Cluster`]. Its decision depends
-//! on the present instant alone, so a boundary that was missed is made good by the next decision.
+//! on the current time alone, so the next decision makes up for a missed start or end of a timespan.
 //!
-//! In the source, `scope` says which annotation or flag supplies a value, `rules` has the rules in their order, `claims`
-//! keeps awake what would lose its PersistentVolumeClaims, and `change` builds the patch.
+//! | Rule | Module |
+//! |---|---|
+//! | Which annotation or flag supplies a value | `scope` |
+//! | Exclusions, forced times and the schedule, in their order | `rules` |
+//! | A workload stays awake if Kubernetes would delete its PersistentVolumeClaims | `claims` |
+//! | The patch that puts each kind to sleep or wakes it | `change`, and `state` for what it saves |
 //!
 //! ```
 //! use serde_json::json;

@@ -9,9 +9,9 @@ pub enum Action {
     Down,
     /// It should be awake, whether or not it already is.
     Up,
-    /// Nothing has an opinion, or nothing can be done.
+    /// No schedule applies, or the workload cannot be scaled.
     Ignore,
-    /// A rule shields it.
+    /// An exclusion, the grace period or an autoscaler keeps the downscaler from acting on it.
     Excluded,
     /// Its configuration or state is unusable.
     Error,

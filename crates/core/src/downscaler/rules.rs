@@ -1,4 +1,4 @@
-//! The rules, in the order in which they apply. The first that gives a result ends the decision.
+//! The rules in their order: exclusions, forced times, the schedule, and then whatever prevents sleep.
 
 use super::change;
 use super::kind::SCALED_OBJECT;
@@ -103,7 +103,7 @@ impl Snapshot<'_> {
         )
     }
 
-    /// The autoscaler that would undo a sleep at `replicas`. An HPA rests while its target is at 0.
+    /// The autoscaler that would undo a sleep at `replicas`. An HPA does nothing while its target has 0 replicas.
     pub(super) fn rival_autoscaler(&self, replicas: &IntOrString) -> Option<(Reason, &Workload)> {
         if let Some(keda) = self.autoscalers.iter().find(|autoscaler| autoscaler.kind.kind == SCALED_OBJECT) {
             return Some((Reason::ManagedByKEDA, keda));
@@ -145,7 +145,7 @@ fn schedule(scopes: Scopes<'_>, clock: &Clock) -> Verdict {
     .unwrap_or_else(|| Action::Ignore.because(Reason::OutsidePeriods, "outside its periods it stays as it is"))
 }
 
-/// The verdict of a pair of settings that each speak only while they hold.
+/// The verdict of a pair of settings, one for down and one for up. `None` outside the timespans of both.
 fn either(scopes: Scopes<'_>, clock: &Clock, down: (Setting, Reason), up: (Setting, Reason)) -> Option<Verdict> {
     match (holding(scopes, down.0, clock), holding(scopes, up.0, clock)) {
         (Some(down), Some(up)) => Some(

@@ -1,4 +1,4 @@
-//! The five scopes, and which of them supplies each value.
+//! Decides which scope supplies each setting: the defaults, the environment, the flags, the Namespace or the workload.
 
 use super::keys::{self, PREFIX};
 use super::reason::{Problem, Reason, quoted};
@@ -110,7 +110,7 @@ impl Scope {
         self.entries.get(&setting)
     }
 
-    /// An uptime or a downtime speaks for the whole week, so nothing else of the schedule may stand beside it.
+    /// An uptime or a downtime covers the whole week, so the same scope may set no other schedule.
     pub fn check_compatible(&self) -> Result<(), Problem> {
         let mut schedule = Setting::Downtime.group().iter().filter_map(|setting| Some((setting, self.get(*setting)?)));
         match (schedule.next(), schedule.next()) {
@@ -147,7 +147,7 @@ impl<'a> Scopes<'a> {
 
     /// The most specific scope whose [`Setting::Exclude`] or [`Setting::ExcludeUntil`] counts, and holds.
     ///
-    /// An annotation does not hide another's exclusion, but it hides that of the flag: that is how a workload opts in.
+    /// A workload's annotation does not override its Namespace's exclusion, but it does override the flag's, to opt in.
     pub fn excluder(self, setting: Setting, clock: &Clock) -> Option<&'a Scope> {
         let most_specific = self.supplier(setting)?.level;
         let hidden = setting == Setting::Exclude && self.exclusion_mode == ExclusionMode::MostSpecific;

@@ -18,7 +18,7 @@ pub struct Snapshot<'a> {
     pub(super) config: &'a Config,
     pub(super) workload: Workload,
     pub(super) namespace: TextMap,
-    /// The error is a verdict that no instant changes.
+    /// An error is a verdict that holds at any time, such as an excluded namespace or an invalid annotation.
     pub(super) values: Result<Values, Verdict>,
     pub(super) state: Result<Option<State>, Problem>,
     pub(super) autoscalers: Vec<Arc<Workload>>,
@@ -107,7 +107,7 @@ impl Values {
     }
 }
 
-/// What shields a workload at any time, whatever its annotations say.
+/// The filters that exclude a workload at any time, whatever its annotations say.
 fn out_of_reach(config: &Config, workload: &Workload) -> Option<Verdict> {
     let meta = &workload.meta;
     let labelled =

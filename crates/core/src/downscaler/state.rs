@@ -1,4 +1,4 @@
-//! What a sleeping object remembers, in annotations of its own.
+//! Parses the annotations in which a sleeping object keeps the values that waking restores.
 //!
 //! These are stored formats, shared with GoKubeDownscaler and py-kube-downscaler: every form that was ever written
 //! must stay readable.
@@ -19,7 +19,7 @@ pub(super) const NOT_PAUSED: &str = "-1";
 pub(super) enum State {
     Count(i64),
     Suspended(bool),
-    /// A DaemonSet's state says nothing: its node selector does.
+    /// For a DaemonSet, whose saved value is unused: its node selector shows that it sleeps.
     Marker,
     Budget(IntOrString),
     Paused(Option<i64>),
@@ -33,7 +33,7 @@ impl State {
         let Some(text) = workload.original() else { return Ok(None) };
         let (state, example) = match workload.field {
             Field::Count { .. } => (count(text).map(Self::Count), "3"),
-            // Go saves the old `suspend`; Python saves a count, in which 1 means running.
+            // GoKubeDownscaler saves the old `suspend`; py-kube-downscaler saves a count, in which 1 means running.
             Field::Suspend { .. } if matches!(text, "0" | "1") => (Some(Self::Suspended(text == "0")), ""),
             Field::Suspend { .. } => (boolean(text).map(Self::Suspended), "false"),
             Field::NodeSelector(_) => (Some(Self::Marker), ""),
@@ -48,7 +48,7 @@ impl State {
 }
 
 impl Workload {
-    /// The requests of the pods that its sleep has removed.
+    /// The CPU and memory requests of the pods that were removed when it was put to sleep.
     pub fn savings(&self) -> Amounts {
         let pods = match (&self.field, State::of(self)) {
             (Field::Count { value: Some(value), .. }, Ok(Some(State::Count(original)))) => {
@@ -69,7 +69,7 @@ fn service(workload: &Workload, text: &str) -> Result<Option<State>, Problem> {
     };
     let mut saved: Map<_, _> = serde_json::from_str(workload.annotation(ORIGINAL_SERVICE).unwrap_or("{}"))
         .map_err(|_| invalid(workload, ORIGINAL_SERVICE, r#"{"externalTrafficPolicy":"Local"}"#))?;
-    // The annotation must not become a way to write any field with the controller's rights.
+    // Keep only the known fields, or the annotation could write any field with the controller's permissions.
     saved.retain(|name, _| fields.contains(&name.as_str()));
     Ok(Some(State::Service(r#type, saved)))
 }

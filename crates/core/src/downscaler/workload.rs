@@ -1,4 +1,4 @@
-//! One object that can sleep, reduced to what decisions read.
+//! `Workload`: an object that the downscaler can put to sleep, with only the fields that decisions read.
 
 use super::keys::{ORIGINAL, PREFIX};
 use super::kind::{AWS_BALANCER_TYPE, Mechanism, POSTGRESQL, SCALED_OBJECT, WorkloadKind};
@@ -47,7 +47,7 @@ impl std::fmt::Display for Target {
     }
 }
 
-/// The present value of what sleeping changes.
+/// The field that putting it to sleep changes, with its current value.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub(super) enum Field {
     Count {
@@ -60,7 +60,7 @@ pub(super) enum Field {
         suspended: bool,
         finished: bool,
     },
-    /// The keys in the pod template that match no node.
+    /// The `nodeSelector` keys that a downscaler has added to the pod template, which match no node.
     NodeSelector(Vec<&'static str>),
     Budget(Option<(&'static str, IntOrString)>),
     /// The value is in [`PAUSED_REPLICAS`].
@@ -78,7 +78,7 @@ pub(super) enum Field {
 }
 
 impl Workload {
-    /// Keeps of `manifest` what matters for its kind.
+    /// Keeps the fields of `manifest` that matter for its kind.
     pub fn new(kind: &'static WorkloadKind, manifest: Manifest) -> Self {
         let Manifest { metadata: meta, spec, status } = manifest;
         let (mut target, mut retention) = (None, Retention::of(kind, &spec));
@@ -98,7 +98,7 @@ impl Workload {
         Self { kind, target, retention, requests: requests(&spec), field: field(kind, &meta, spec, &status), meta }
     }
 
-    /// What names it.
+    /// Its kind, namespace and name.
     pub fn id(&self) -> Target {
         Target { kind: self.kind, key: self.meta.key() }
     }
@@ -114,9 +114,9 @@ impl Workload {
         })
     }
 
-    /// Whether waking cannot give back all that its sleep takes: a load balancer's address, the work of a Job's pods,
-    /// or the claims of what it scales. Decide on such a sleep from its Namespace and [`Self::related`] object as the
-    /// API server has them, and not from a cache.
+    /// Whether putting it to sleep can lose something for good: a load balancer's address, a Job's work, or claims.
+    ///
+    /// If so, read its Namespace and its [`Self::related`] object from the API server before deciding.
     pub fn sleep_is_irreversible(&self) -> bool {
         [Kind::SERVICE, Kind::JOB].contains(&self.kind.kind) || self.claim_owner().is_some()
     }

@@ -1,4 +1,4 @@
-//! The schema's rules, for canaries that no API server has checked, and that a request stays within its limit.
+//! Checks a canary against the CRD's rules, as files may break them, and that no request exceeds its limit.
 
 use super::policy::{CpuThrottling, RefreshPolicy, Rollout};
 use super::spec::{Manual, Source};

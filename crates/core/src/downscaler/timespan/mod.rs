@@ -91,7 +91,7 @@ impl Timespans {
         self.0.iter().find_map(|span| if let Span::Weekly { zone, .. } = span { Some(zone) } else { None })
     }
 
-    /// As [`Self::contains`], and tells the clock until when. Spans that are never asked about cost no timer.
+    /// As [`Self::contains`], and tells the clock when the answer can next change.
     pub(super) fn hold_at(&self, clock: &Clock) -> bool {
         clock.expire_at(self.next_edge(clock.now));
         self.contains(clock.now)
@@ -105,7 +105,7 @@ impl Span {
             Self::Between(start, end) => {
                 start.is_none_or(|start| start <= instant) && end.is_none_or(|end| instant < end)
             }
-            // Judging the wall clock alone settles daylight saving, and keeps a reversed span inside its own days.
+            // Local time alone handles daylight saving, and keeps a span such as 22:00-06:00 inside its own days.
             Self::Weekly { days, start, end, ref zone } => {
                 let clock = zone.to_datetime(instant);
                 let minute = u16::from(clock.hour().unsigned_abs()) * 60 + u16::from(clock.minute().unsigned_abs());
