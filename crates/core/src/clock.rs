@@ -1,9 +1,9 @@
-//! The present instant, and how long conclusions from it hold.
+//! Gives the rules the current time, and records when their decision has to be made again.
 
 use jiff::Timestamp;
 use std::cell::Cell;
 
-/// Rules ask about time through a clock, so that it learns when the first of their answers would change.
+/// Rules compare deadlines through a clock, which remembers the earliest one that has not passed yet.
 #[derive(Debug)]
 pub(crate) struct Clock {
     pub now: Timestamp,

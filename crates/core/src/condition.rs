@@ -18,7 +18,7 @@ pub struct Condition {
     /// Why, for people.
     #[serde(default)]
     pub message: String,
-    /// The `metadata.generation` that this was judged on.
+    /// The `metadata.generation` that the condition was computed from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// When `status` last changed.
@@ -28,7 +28,7 @@ pub struct Condition {
 }
 
 impl Condition {
-    /// A condition judged on `generation`. [`set`] gives it its transition time.
+    /// A condition computed from `generation`. [`set`] gives it its transition time.
     pub fn new(
         r#type: &str,
         holds: bool,

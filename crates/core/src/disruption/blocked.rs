@@ -1,4 +1,4 @@
-//! Why a pod may not be disrupted now, in words for its owner.
+//! The reasons why a pod may not be evicted or restarted now, and their messages.
 
 use crate::model::keys::DO_NOT_EVICT;
 use crate::object::Text;

@@ -103,7 +103,7 @@ impl<'a> Disruptions<'a> {
         }
     }
 
-    /// What the status of the tightest budget over `pod` allows, whatever was recorded since.
+    /// The lowest `status.disruptionsAllowed` among the pod's budgets, without the disruptions recorded here.
     pub fn reported(&self, pod: &Pod) -> i32 {
         let covering = self.budgets.selecting(&pod.metadata.labels);
         covering.iter().map(|budget| budget.status.disruptions_allowed).min().unwrap_or(i32::MAX)
@@ -140,7 +140,7 @@ impl<'a> Disruptions<'a> {
 
     fn has_room(&self, budget: &Budget, pod: &Pod, counts_deferred: bool) -> Result<(), Blocked> {
         let used = self.used.get(&*budget.metadata.name);
-        // Restarts that hang must not keep each other from being evicted or undone.
+        // A pod that is itself waiting to restart ignores the others, or stuck resizes would block each other's repair.
         let restarting = used.map(|used| &used.restarting).filter(|all| !all.contains_key(&*pod.metadata.name));
         let mut restarting =
             restarting.into_iter().flatten().filter(|(_, it)| counts_deferred || **it == PendingRestart::UnderWay);

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// A Node, as far as rules read it.
+/// A Node, with only the fields that rules read.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(from = "Stored")]
 #[non_exhaustive]
@@ -45,7 +45,7 @@ impl Node {
         *self = Self { metadata, ready, not_ready, readiness_changed_at, ..Self::default() };
     }
 
-    /// The value by which a node selector knows it under `key`. A hostname label that is missing stands for its name.
+    /// The value of the label `key`. If the hostname label is missing, the Node's name stands in for it.
     pub(crate) fn label(&self, key: &str) -> Option<&str> {
         self.metadata.labels.get(key).or((key == keys::HOSTNAME).then(|| self.name()))
     }

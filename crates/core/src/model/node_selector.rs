@@ -34,7 +34,7 @@ impl NodeSelector {
         self.node_selector_terms.iter().any(|term| term.matches(name, |key| labels.get(key)))
     }
 
-    /// Its terms without their requirements on zones and regions, and without the terms that have no others.
+    /// Its terms without their zone and region requirements. Terms that have no other requirement are left out.
     pub fn narrower_than_a_zone(&self) -> impl Iterator<Item = Term> {
         let terms = self.node_selector_terms.iter().cloned().map(|mut term| {
             term.match_expressions.retain(|requirement| !is_zone_or_region(&requirement.key));

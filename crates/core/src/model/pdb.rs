@@ -70,7 +70,7 @@ impl Pdb {
             || (desired_healthy > 0 && current_healthy >= desired_healthy)
     }
 
-    /// What its status will say at most, once its controller has seen that this many of its pods are healthy.
+    /// A copy whose `disruptionsAllowed` is no higher than this many healthy pods would allow.
     pub(crate) fn with_healthy(&self, pods: usize) -> Self {
         let spare = i32::try_from(pods).unwrap_or(i32::MAX).saturating_sub(self.status.desired_healthy);
         let disruptions_allowed = self.status.disruptions_allowed.min(spare.max(0));

@@ -112,7 +112,7 @@ impl Volume {
         self.spec.claim_ref.as_ref().map(|claim| (&*claim.namespace, &*claim.name))
     }
 
-    /// Whether it is a folder of whichever node its pod runs on.
+    /// Whether it is a `hostPath` without node affinity, so that its data is on whichever node its pod runs on.
     pub(crate) fn follows_its_pod(&self) -> bool {
         self.spec.host_path.is_some() && self.affinity().is_none()
     }

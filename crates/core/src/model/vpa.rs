@@ -1,6 +1,6 @@
-//! A VerticalPodAutoscaler, as far as rules read it.
+//! A VerticalPodAutoscaler, with only the fields that rules read.
 //!
-//! A malformed one still decodes, because it still competes for its pods. It carries its first fault instead.
+//! A malformed VPA still decodes, because it can still take precedence over another. `fault` holds its first error.
 
 use crate::object::{Meta, Text};
 use crate::pod::{Amounts, Resource};
@@ -24,13 +24,13 @@ pub struct Vpa {
     pub mode: Option<Mode>,
     /// Its `spec.updatePolicy.minReplicas`, if set and valid.
     pub min_replicas: Option<u32>,
-    /// Why nothing can be done for it, naming the field.
+    /// The first invalid field and what is wrong with it. The updater does not act for such a VPA.
     pub(crate) fault: Option<String>,
     pub(crate) requirements: Box<[Requirement]>,
     pub(crate) has_startup_boost: bool,
     pub(crate) evict_after_oom: Option<SignedDuration>,
     policies: Box<[(Text, Policy)]>,
-    /// Whether the fault, or a later one, is in the recommendation.
+    /// Whether the recommendation has an invalid field, even if `fault` names one in the spec.
     pub(crate) has_unreadable_status: bool,
     pub(crate) recommendations: Box<[(Text, Recommendation)]>,
 }
@@ -224,7 +224,7 @@ fn recommendation(entry: &Field<'_>) -> Recommendation {
     Recommendation { target, lower, upper }
 }
 
-/// A place in the object. A value that cannot be read counts as absent, and the first such is kept as the fault.
+/// A JSON value and its path. An invalid value counts as absent, and the first one is recorded in `fault`.
 struct Field<'a> {
     value: &'a Value,
     path: String,

@@ -5,7 +5,7 @@ use crate::selector::{Selector, query};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
-/// An owner of pods. Its kind travels beside it, since the items of a list do not state theirs.
+/// An owner of pods. The caller keeps track of its kind, since the items of a list do not state theirs.
 ///
 /// `Spec` is what the `spec` of its pod template is read as: a [`PodSpec`](crate::pod::PodSpec), or not at all.
 #[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer};
 pub struct Workload<Spec = Unread> {
     /// Its metadata.
     pub metadata: Meta,
-    /// The pods that it claims. Without one it claims none.
+    /// The selector for its pods. Without one it selects none.
     pub selector: Option<Selector>,
     /// How many pods it wants, if it says.
     pub(crate) replicas: Option<u32>,

@@ -1,4 +1,4 @@
-//! What the annotations of a Node or a pod tell the autoscaler.
+//! Reads the annotations by which a Node or a pod opts out of scale-down or eviction.
 
 use super::{Blocker, keys};
 use crate::model::keys::DO_NOT_EVICT;
@@ -19,12 +19,12 @@ pub fn slim_pod(pod: &mut Pod) {
 }
 
 impl Node {
-    /// Whether it carries the mark that `pool` leaves with a cordon.
+    /// Whether its annotation says that `pool` cordoned it.
     pub fn is_cordoned_by(&self, pool: &str) -> bool {
         self.metadata.annotations.get(keys::CORDONED_BY) == Some(pool)
     }
 
-    /// Whether its owner has taken it out of the autoscaler's hands.
+    /// Whether an annotation tells the autoscaler not to manage it.
     pub(super) fn is_opted_out(&self) -> bool {
         self.metadata.annotations.get(keys::MANAGED) == Some("false")
     }
@@ -35,12 +35,12 @@ impl Node {
 }
 
 impl Pod {
-    /// Whether it would have to move if its node went: it is unfinished, and no DaemonSet's or mirror pod.
+    /// Whether a drain has to evict it: it is not finished, not a DaemonSet's pod and not a mirror pod.
     pub(super) fn is_app(&self) -> bool {
         !self.is_finished() && !self.is_of_daemon_set() && !self.metadata.annotations.contains(MIRROR)
     }
 
-    /// Why it keeps its node. A drain asks again once no new pod can land there.
+    /// Why it may not be evicted, which keeps its node. A drain checks this again after the cordon.
     pub(super) fn eviction_blocker(&self) -> Option<Blocker> {
         let says = |key, value| self.metadata.annotations.get(key) == Some(value);
         if KEEP_THE_POD.into_iter().any(|(key, value)| says(key, value)) {

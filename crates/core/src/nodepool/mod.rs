@@ -1,7 +1,16 @@
-//! The node pool autoscaler: when a pool gains or loses a node, and which.
+//! The node pool autoscaler: decides when a pool gains or loses a node, and which one.
 //!
-//! [`Cluster::check`] decides. A [`Ledger`] turns decisions, and what the provider lists, into the pool's next status,
-//! and says which call each machine is waiting for. [`threshold`] and [`Averages`] are the arithmetic on its own.
+//! [`Cluster::check`] decides. A [`Ledger`] writes decisions and the provider's list of VMs to the pool's status, and
+//! says which provider calls to make. [`threshold`] and [`Averages`] compute utilization.
+//!
+//! | Rule | File |
+//! |---|---|
+//! | The order of the rules, and when a pool scales up or down | `rules/check.rs` |
+//! | Which Pending pods get a new node | `rules/pending.rs` |
+//! | Which node a scale-down removes, and what keeps one: a local PersistentVolume, a pod, a PDB | `rules/removal.rs` |
+//! | Which PersistentVolumes count as local | `rules/local_data.rs` |
+//! | What keeps a VM from being deleted on any other occasion | `rules/termination.rs` |
+//! | Draining a node, and the last check before its VM is deleted | `lifecycle/drain.rs`, `lifecycle/confirm.rs` |
 
 mod annotations;
 mod api;

@@ -1,4 +1,4 @@
-//! What `metrics.k8s.io` reports.
+//! Decodes the `NodeMetrics` and `PodMetrics` of `metrics.k8s.io`.
 
 use crate::object::{Key, Kind, Text};
 use crate::quantity::{Bytes, Millicores};

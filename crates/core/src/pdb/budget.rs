@@ -19,9 +19,9 @@ pub fn group_min_available(percent: u8, replicas: u32, size: u32) -> u64 {
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Budget {
-    /// So many must stay.
+    /// This many pods must stay available.
     MinAvailable(Amount),
-    /// So many may go.
+    /// This many pods may be unavailable.
     MaxUnavailable(Amount),
 }
 

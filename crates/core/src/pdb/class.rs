@@ -1,4 +1,4 @@
-//! Availability classes, and what bears on them.
+//! Availability classes, workload functions and enforcement modes, and the percentage that each class keeps up.
 
 use super::named::named;
 

@@ -17,7 +17,7 @@ pub struct Decision<'a> {
     pub kind: WorkloadKind,
     /// The workload.
     pub workload: &'a Workload,
-    /// Why.
+    /// The name of another PDB that selects its pods, and so keeps it from getting one.
     pub reason: Reason,
     /// The policy that applies.
     pub policy: Option<&'a Policy>,
@@ -184,7 +184,7 @@ impl Decision<'_> {
         }
     }
 
-    /// Turns what is asked into a PDB, given the workload's shape and the time.
+    /// Computes the PDB from the resolved class, the workload's replicas and group size, and the maintenance windows.
     pub(super) fn apply(&mut self, name: String, asked: Resolution<'_>, settings: &Settings, now: Timestamp) {
         let (replicas, size) = (self.workload.replicas(), self.workload.size());
         let pods = u64::from(replicas) * u64::from(size);
@@ -195,7 +195,7 @@ impl Decision<'_> {
         let mut desired_groups = None;
 
         self.reason = if windows.iter().any(|window| window.is_open(now)) {
-            // Even a budget of 0 holds on to unready pods while none is Ready.
+            // Even `minAvailable: 0` blocks the eviction of unready pods while none is Ready.
             (budget, unhealthy_pod_eviction) = (at_least(0), UnhealthyPodEviction::AlwaysAllow);
             notices.push(NoticeReason::MaintenanceWindowActive.with("any pod may be evicted until the window closes"));
             Reason::MaintenanceWindow

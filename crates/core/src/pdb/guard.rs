@@ -1,4 +1,4 @@
-//! The eviction guard's rule: an eviction may not leave a LeaderWorkerSet with fewer whole groups than it should have.
+//! The eviction webhook's rule: an eviction may not leave a LeaderWorkerSet with too few fully Ready groups.
 //!
 //! A PDB counts pods, so it would let a handful of evictions take one pod from every group. Pods also take a moment
 //! to show an eviction, so each one that is allowed first *reserves* its group in an annotation of the PDB. Writing

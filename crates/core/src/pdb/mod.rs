@@ -1,7 +1,13 @@
 //! Disruption budgets: which PodDisruptionBudget (PDB) each workload gets, from policies and annotations.
 //!
-//! [`plan`] decides for a whole namespace at once, since two PDBs must never select the same pod. [`guard`] holds
-//! what a PDB cannot say: how many *groups* of a LeaderWorkerSet may be down.
+//! [`plan`] decides for a whole namespace at once, since two PDBs must never select the same pod. [`guard`] enforces
+//! what a PDB cannot express: how many *groups* of a LeaderWorkerSet may be down.
+//!
+//! | Rule | Module |
+//! |---|---|
+//! | Which workloads get no PDB, and which wins when selectors overlap | `plan` |
+//! | Which policy and which class apply | `resolve` |
+//! | The budget, from the class, the replicas and the maintenance windows | `decision`, with `class` and `budget` |
 //!
 //! ```
 //! use serde_json::{from_value, json};

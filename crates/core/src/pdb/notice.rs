@@ -1,4 +1,4 @@
-//! What a workload's owner should be told about its state.
+//! The Events that the operator emits on a workload, and their reasons.
 
 use super::named::named;
 
@@ -8,7 +8,7 @@ use super::named::named;
 pub struct Notice {
     /// The cause.
     pub reason: NoticeReason,
-    /// The particulars and, for a warning, the way out.
+    /// The details and, for a warning, the remedy.
     pub message: String,
 }
 

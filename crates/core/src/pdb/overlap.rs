@@ -1,4 +1,4 @@
-//! Which selectors would share a pod. The API server refuses to evict a pod that two PDBs select.
+//! Finds the PDBs whose selectors would share a pod. The API server refuses to evict a pod that two PDBs select.
 //!
 //! Everything is indexed by label, so that a namespace of thousands of workloads is not compared pair by pair.
 
@@ -26,7 +26,7 @@ pub(super) struct Claims<'a> {
     pods: &'a Pods<'a>,
     names: Vec<String>,
     by_label: ByLabels<'a, usize>,
-    /// For each sort of pod, the claim on it with the smallest name.
+    /// For each label set of `pods`, the PDB with the smallest name that selects it.
     by_sort: Vec<Option<usize>>,
 }
 
@@ -46,7 +46,7 @@ impl<'a> Claims<'a> {
         }
     }
 
-    /// The smallest name among the claims that overlap `ours`.
+    /// The smallest name among the PDBs that overlap `ours`.
     pub fn overlapping(&self, ours: &'a Selector) -> Option<String> {
         let on_known_pods = self.pods.selected_by(ours).filter_map(|sort| self.by_sort[sort]);
         // A narrower selector picks some of our pods by a label that they get at run time, such as `role: primary`.

@@ -1,4 +1,4 @@
-//! Deciding for a whole namespace, so that no two PDBs share a pod or a name.
+//! Decides the PDBs of a whole namespace at once, so that no two share a pod or a name.
 
 use super::overlap::{Claims, Pods};
 use super::resolve::{self, Resolution, Winner};
@@ -8,14 +8,14 @@ use crate::selector::Selector;
 use jiff::Timestamp;
 use std::collections::HashSet;
 
-/// All that bears on the PDBs of one namespace.
+/// The objects that decide the PDBs of one namespace.
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot<'a> {
     /// By name, then kind.
     workloads: Vec<(WorkloadKind, &'a Workload)>,
     /// The shortest name first.
     pdbs: Vec<&'a Pdb>,
-    /// The strongest first.
+    /// The highest priority first.
     policies: Vec<&'a Policy>,
 }
 
@@ -42,7 +42,7 @@ impl<'a> Snapshot<'a> {
         if !pdb.is_managed() {
             return None;
         }
-        // By name and not by uid: a workload that was made anew takes over from its namesake.
+        // Match by name and not by uid, so that a recreated workload takes over the PDB of the old one.
         if let Some(owner) = pdb.controller() {
             return self.named(&owner.name).find(|(_, kind, _)| owner.names(&kind.kind(), &owner.name)).map(|it| it.0);
         }
@@ -96,7 +96,7 @@ pub fn plan<'a>(snapshot: &Snapshot<'a>, settings: &Settings, now: Timestamp) ->
         }
     }
 
-    // Whoever has a PDB keeps it, so a newcomer never makes two PDBs trade places.
+    // Workloads that have a PDB go first, so that a new workload never takes one away.
     contenders.sort_by_key(|(decision, ..)| decision.existing.is_empty());
     for (decision, selector, asked) in contenders {
         if let Some(other) = managed.overlapping(selector) {

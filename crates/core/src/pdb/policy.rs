@@ -1,4 +1,4 @@
-//! A PDBPolicy, checked. A breach of a rule disables as little of the policy as is safe.
+//! Validates a PDBPolicy. An invalid field disables as little of the policy as is safe.
 
 use super::schema::{CustomConfig, MAX_EXPRESSIONS, MAX_PRIORITY, Spec, WorkloadSelector};
 use super::window::Window;
@@ -58,7 +58,7 @@ impl Policy {
         self.fault.as_deref()
     }
 
-    /// Whether a budget can be had from it.
+    /// Whether it is valid enough to give a budget.
     pub fn is_usable(&self) -> bool {
         self.terms.is_some()
     }
@@ -68,7 +68,7 @@ impl Policy {
         self.terms.as_ref().map(|terms| terms.enforcement)
     }
 
-    /// Whether it can bear on anything in `namespace`. One with a broken selector may have made PDBs anywhere.
+    /// Whether it can affect anything in `namespace`. One with a broken selector may have made PDBs anywhere.
     pub fn reaches(&self, namespace: &str, settings: &Settings) -> bool {
         let home = &*self.metadata.namespace;
         let global = settings.global_policy_namespaces.as_ref().is_none_or(|all| all.iter().any(|one| one == home));
@@ -118,7 +118,7 @@ impl From<Stored> for Policy {
         }
         Self {
             metadata,
-            // A status that cannot be read is written anew; it must not make the policy unknown.
+            // A status that cannot be decoded is overwritten; it must not make the whole policy unreadable.
             status: serde_json::from_value(status).unwrap_or_default(),
             priority: spec.priority,
             enforce_min_replicas: spec.enforce_min_replicas,

@@ -1,4 +1,4 @@
-//! Which class and which windows hold for one workload, between its annotations and the policies that select it.
+//! Picks a workload's policy, and decides its class and maintenance windows from that policy and its annotations.
 
 use super::named::named;
 use super::policy::Terms;
@@ -61,7 +61,7 @@ impl Ruling {
     }
 }
 
-/// The policy that applies to a workload, and the first that it beat only by name.
+/// The policy that applies to a workload, and the next one with the same priority that selects it too.
 #[derive(Clone, Copy)]
 pub(super) struct Winner<'a> {
     pub policy: &'a Policy,
@@ -91,7 +91,7 @@ pub(super) struct Resolution<'a> {
     pub notices: Vec<Notice>,
 }
 
-/// The error is the warning that says why no budget follows.
+/// Resolves the class and the windows. The error is the warning that says why the workload gets no budget.
 pub(super) fn resolve<'a>(
     workload: &Workload,
     winner: Option<Winner<'a>>,

@@ -1,4 +1,4 @@
-//! The status of policies, which sums up every namespace.
+//! Computes each PDBPolicy's status from the decisions of all namespaces.
 
 use super::{Decision, Policy, PolicyStatus, Settings};
 use crate::condition::{self, Condition, whole_seconds};

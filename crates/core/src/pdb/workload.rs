@@ -66,7 +66,7 @@ impl Workload {
         if kind == WorkloadKind::LeaderWorkerSet {
             return Labels::from_iter([(NAME_LABEL, self.metadata.name.clone())]).into();
         }
-        // Only a file can lack the selector, and an empty one would claim the whole namespace.
+        // Only a manifest in a file can lack the selector. An empty one would select the whole namespace.
         self.selector.clone().unwrap_or_else(|| self.template.metadata.labels.clone().into())
     }
 

@@ -6,10 +6,10 @@ use crate::node::{Node, ResourceList, Taint, TaintEffect};
 use crate::object::Labels;
 use crate::pod::{Pod, Port};
 
-/// So many hosts are passed over at once if none of them has room.
+/// Hosts are grouped in blocks of this size, and a search skips each block in which none has room.
 const BLOCK: usize = 64;
 
-/// A node, real or to come, with the room that it has left.
+/// An existing or planned node, with the resources that it has free.
 #[derive(Clone, Default)]
 pub struct Host {
     pub name: String,

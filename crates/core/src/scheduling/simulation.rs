@@ -1,4 +1,4 @@
-//! Placing pods in thought, to see whether they would find a node.
+//! Simulates the scheduling of pods, to see whether each would find a node.
 
 use super::{Host, Hosts, Index};
 use crate::model::node_selector::NodeSelector;
@@ -16,7 +16,7 @@ pub struct Simulation<'a> {
     placed: Vec<(&'a Pod, &'a Labels)>,
     /// A node that is taken to be gone, with its pods.
     without: Option<&'a str>,
-    /// Spares the pods that only one pool allows a walk past the nodes of all others.
+    /// The first host that allows each set of constraints, so that similar pods skip the nodes of other pools.
     first_allowed: HashMap<Constraints<'a>, usize>,
 }
 

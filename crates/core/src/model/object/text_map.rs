@@ -45,7 +45,7 @@ impl TextMap {
         }
     }
 
-    /// Whether a clone of this map exists. A pool drops the maps that only it still holds.
+    /// Whether a clone of this map exists. The interner drops the maps that only it still holds.
     pub fn is_shared(&self) -> bool {
         Arc::strong_count(&self.0) > 1
     }

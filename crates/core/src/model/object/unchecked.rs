@@ -1,4 +1,4 @@
-//! Reading objects, or the parts of a custom resource, that no API server may have checked.
+//! Decodes JSON that the API server may not have validated, with errors that name the field.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -30,7 +30,7 @@ pub(crate) fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// serde names Rust's types, and its errors are only text.
+/// Rewrites a serde error, which names Rust types, in the terms of a manifest.
 fn reword(message: &str) -> Option<String> {
     let (problem, expected) = message.rsplit_once(", expected ")?;
     let (expected, found) = if let Some(found) = problem.strip_prefix("invalid type: ") {

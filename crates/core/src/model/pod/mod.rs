@@ -1,4 +1,4 @@
-//! A pod, as far as rules read it.
+//! A pod, with only the fields that rules read.
 
 mod placement;
 mod resources;
@@ -60,7 +60,7 @@ impl Pod {
         self.is_ready() && !self.metadata.is_terminating()
     }
 
-    /// Whether what the kubelet said at this generation, if it names one, is about the present spec.
+    /// Whether a status with this `observedGeneration` describes the current spec. One that has none does.
     pub(crate) fn is_current(&self, observed_generation: Option<i64>) -> bool {
         observed_generation.is_none_or(|observed| observed >= self.metadata.generation)
     }
@@ -70,8 +70,7 @@ impl Pod {
         self.status.holding(r#type).filter(|condition| self.is_current(condition.observed_generation))
     }
 
-    /// Whether it works until it is done, so that ending it early loses that work. A Job's pod does, and so does that
-    /// of any other batch controller, which has its containers end for good.
+    /// Whether evicting it would lose its work: it belongs to a Job, or its `restartPolicy` is not `Always`.
     pub(crate) fn runs_to_completion(&self) -> bool {
         self.spec.may_end || self.is_controlled_by("Job")
     }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 /// The parts of a pod's spec that the scheduler's filters read.
 #[derive(Debug, Default, Eq, Hash, PartialEq)]
 pub(crate) struct Placement {
-    /// As the scheduler sums them, and one `pods` slot.
+    /// Its requests as the scheduler sums them, plus 1 of the resource `pods`.
     pub requests: ResourceList,
     pub node_selector: Labels,
     pub node_affinity: Option<NodeSelector>,

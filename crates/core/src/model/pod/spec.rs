@@ -22,9 +22,9 @@ pub struct PodSpec {
     /// Whether it sets CPU or memory for the pod as a whole.
     pub(crate) has_pod_level_resources: bool,
     pub(crate) is_for_windows: bool,
-    /// Whether its `restartPolicy` lets its containers end for good.
+    /// Whether its `restartPolicy` is `Never` or `OnFailure`.
     pub(super) may_end: bool,
-    /// Absent once it is forgotten.
+    /// `None` after `forget_placement`.
     pub(super) placement: Option<Arc<Placement>>,
 }
 

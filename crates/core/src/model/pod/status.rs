@@ -100,7 +100,7 @@ pub struct PodCondition {
     pub message: Option<Text>,
     /// When its status last changed.
     pub last_transition_time: Option<Timestamp>,
-    /// The pod's generation that it was judged on.
+    /// The generation of the pod that the condition describes.
     pub observed_generation: Option<i64>,
 }
 

@@ -1,6 +1,6 @@
 //! Matching many selectors with many label sets, without trying every pair.
 //!
-//! Each search goes by the rarest label that a selector demands. Only a selector that demands none meets everything.
+//! Each search starts from the rarest label that a selector requires. One that requires none is tried on everything.
 
 use super::{Operator, Selector};
 use crate::object::Labels;

@@ -1,4 +1,4 @@
-//! The limits of a spec. The CRD holds them too; these are for files that no API server has seen.
+//! Validates a pool's spec. The CRD has the same rules; these are for files that no API server has seen.
 
 use super::{Infrastructure, ScaleDownAction, Scaling, Spec, Stateful};
 use crate::object::{decode, drop_nulls};

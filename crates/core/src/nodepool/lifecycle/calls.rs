@@ -1,4 +1,4 @@
-//! The provider calls that the stored machines are waiting for, and what their answers change.
+//! Derives the cloud provider calls from `status.machines`, and records their results there.
 
 use super::{Inventory, Ledger, VmState, digest, label};
 use crate::nodepool::MachineState::{Launching, Running, Starting, Stopped, Stopping};
@@ -40,7 +40,7 @@ impl Call {
         }
     }
 
-    /// Whether it would destroy something that is not going already.
+    /// Whether it deletes a disk, or a VM that is not terminating already.
     pub(super) fn needs_confirmation(&self) -> bool {
         matches!(self, Self::Terminate { vm, with_disk } if *with_disk || vm.state != VmState::Terminating)
     }
@@ -67,8 +67,8 @@ pub fn launch_token(pool_uid: &str, machine: &str) -> String {
 }
 
 impl Ledger {
-    /// The calls that are due, going by a list that was just taken in. Store the status before making them.
-    /// None of them deletes a VM or a disk unless the list has been through [`Self::confirm`].
+    /// The calls to make, given a fresh list of VMs. Write the status before making them. None of them deletes a VM or
+    /// a disk unless the list has been through [`Self::confirm`].
     pub fn calls(&self, inventory: &Inventory) -> Vec<Call> {
         let mut calls = self.wanted_calls(inventory);
         calls.retain(|call| inventory.is_confirmed || !call.needs_confirmation());
@@ -101,7 +101,7 @@ impl Ledger {
         }
     }
 
-    /// Takes in a call that succeeded. A launch may have answered with the VM's provider ID.
+    /// Records a call that succeeded. A launch may have returned the VM's provider ID.
     pub fn accepted(&mut self, call: &Call, provider_id: Option<String>) {
         let name = call.machine();
         match call {
@@ -123,7 +123,7 @@ impl Ledger {
         }
     }
 
-    /// Takes in a definite refusal. After any other failure nothing changes, and the call is made again.
+    /// Records a call that the provider refused. After any other failure nothing changes, and the call is made again.
     pub fn refused(&mut self, call: &Call, reason: &str, message: &str) {
         let name = call.machine();
         let Some(machine) = self.machine(name).cloned() else { return };
@@ -137,7 +137,7 @@ impl Ledger {
                 self.skip(name);
                 self.back_off(reason, message);
             }
-            // Only a drained node can go back into service, and only in a pool that has a use for it.
+            // Only a drained node can go back into service, and only if the pool is neither stopped nor being deleted.
             Call::Stop(vm) | Call::Terminate { vm, .. }
                 if self.owns(vm)
                     && vm.state == VmState::Running
@@ -157,7 +157,7 @@ impl Ledger {
         }
     }
 
-    /// Enters a decision on a data disk.
+    /// Records in the status that a data disk is to grow.
     pub fn record_disk(&mut self, decision: &DiskDecision) {
         if decision.reason == Reason::AtMaxSize {
             self.warn("AtMaxSize", format!("The data disk of {} is filling up at its largest size", decision.node));
@@ -169,7 +169,7 @@ impl Ledger {
         self.edit(&decision.machine, |machine| {
             let Some(disk) = &mut machine.data_disk else { return };
             disk.growing_to_gib = Some(decision.size_gib);
-            // The filesystem does not follow a mere change of level, and autogrow would wait for it for ever.
+            // A change of performance level alone does not grow the filesystem, so autogrow must not wait for that.
             if decision.size_gib > disk.size_gib {
                 (disk.last_grow_time, disk.capacity_bytes_before_grow) = (Some(now), decision.capacity_bytes);
             }

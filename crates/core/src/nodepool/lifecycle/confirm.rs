@@ -1,7 +1,7 @@
-//! The last look before a VM or a Node is deleted.
+//! Checks each deletion of a VM or a Node again, against Nodes and volumes read from the API server.
 //!
-//! A decision to delete may be old by the time that it is carried out, and was made from caches. So the calls that
-//! cannot be undone wait for [`Ledger::confirm`], which judges them again by Nodes and volumes that were just read.
+//! The decision to delete was made from caches, and may be old by now. So the calls that cannot be undone wait for
+//! [`Ledger::confirm`].
 
 use super::{Call, Inventory, Ledger, Vm, VmState, label};
 use crate::nodepool::MachineState::{Starting, Stopped};
@@ -16,8 +16,8 @@ impl Ledger {
         calls.map(|call| call.machine().to_owned()).chain(stopped).collect()
     }
 
-    /// Calls off each deletion that `cluster` does not bear out, and clears the others. Its Nodes and volumes must have
-    /// been read from the API server after the list of VMs. Store the status before making the calls.
+    /// Cancels each deletion that `cluster` shows to be unsafe, and allows the others. Its Nodes and volumes must have
+    /// been read from the API server after the list of VMs. Write the status before making the calls.
     pub fn confirm(&mut self, inventory: &mut Inventory, cluster: &Cluster<'_>) {
         for machine in self.machines().to_vec() {
             let Some(vm) = inventory.vms.get(&machine.name) else { continue };

@@ -1,4 +1,4 @@
-//! The course of a drain. Pods are only ever evicted, never deleted.
+//! Decides the next step of a node's drain. Pods are only ever evicted, never deleted.
 
 use super::Ledger;
 use crate::nodepool::MachineState::{Stopping, Terminating};
@@ -14,12 +14,12 @@ pub enum Drain<'a> {
     Evict(Vec<&'a Pod>),
     /// The pods are gone: call [`Ledger::finish_drain`].
     Empty,
-    /// It was given up, or cut short.
+    /// The drain was cancelled, or timed out and the machine is stopped anyway.
     Over,
 }
 
 impl Ledger {
-    /// Judges a drain by the `pods` of its node, read from the API server after the cordon.
+    /// Decides the next step from the `pods` of the node, read from the API server after the cordon.
     pub fn drain<'a>(&mut self, name: &str, node: &Node, pods: &'a [Pod], cluster: &Cluster<'_>) -> Drain<'a> {
         let Some(machine) = self.machine(name).cloned() else { return Drain::Over };
         // No kubelet confirms the end of a pod on a dead node. The deletion timestamp includes the grace period.

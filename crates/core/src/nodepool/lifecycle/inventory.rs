@@ -1,4 +1,4 @@
-//! Squaring the machines with what the provider lists.
+//! Updates `status.machines` from the provider's list of VMs.
 
 use super::{Ledger, label};
 use crate::nodepool::MachineState::{Draining, Launching, Running, Starting, Stopped, Stopping, Terminating};
@@ -46,7 +46,7 @@ pub enum VmState {
     Terminated,
 }
 
-/// What one list calls for, beyond the edits to the machines.
+/// The provider's list of VMs, matched with the pool's machines.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Inventory {
@@ -54,14 +54,14 @@ pub struct Inventory {
     pub gone: Vec<(String, Option<Node>)>,
     /// The VM of each machine that has one.
     pub(super) vms: BTreeMap<String, Vm>,
-    /// Second VMs under a machine's name.
+    /// Duplicate VMs of a machine, which are to be terminated.
     pub(super) surplus: Vec<Vm>,
     /// Whether it has been through [`Ledger::confirm`].
     pub(super) is_confirmed: bool,
 }
 
 impl Ledger {
-    /// Takes in a complete list of the pool's VMs.
+    /// Updates the machines from a complete list of the pool's VMs.
     pub fn take_inventory(&mut self, listed: &[Vm], nodes: &[Arc<Node>]) -> Inventory {
         let nodes = NodeIndex::new(nodes);
         let node_of = |vm: &Vm| nodes.with_id(vm.provider_id.as_deref(), Some(&vm.id));
@@ -94,7 +94,7 @@ impl Ledger {
                     self.follow(&machine, vm.state, node);
                 }
                 None if self.has_vanished(&machine) => {
-                    // The VM may only have lost its tags. So a Node that still reports, or has data, stays unmanaged.
+                    // The VM may only have lost its tags, so a Node that is Ready or has local data is kept, unmanaged.
                     let is_dead = |node: &&Node| !node.ready && machine.local_volume.is_none();
                     let dead = node.filter(|node| is_dead(node) || self.is_going(&machine));
                     inventory.gone.push((machine.name, dead.cloned()));
@@ -109,7 +109,7 @@ impl Ledger {
         inventory
     }
 
-    /// Lets go of a machine whose VM and Node are gone.
+    /// Updates the status for a machine whose VM and Node are gone.
     pub fn forget(&mut self, name: &str) {
         let Some(machine) = self.machine(name).cloned() else { return };
         if machine.state == Stopping && self.spec.stops_by_deleting() {
@@ -123,7 +123,7 @@ impl Ledger {
             self.back_off("Terminated", &message);
             self.warn("ProviderError", message);
         }
-        // Only a terminate of our own deletes the disk.
+        // The disk is deleted only when the controller terminates a machine that was never used.
         if let Some(disk) =
             machine.data_disk.as_ref().filter(|_| !(machine.is_unused() && machine.state == Terminating))
         {
@@ -179,7 +179,7 @@ impl Ledger {
         });
     }
 
-    /// Follows a VM that has reached the state that we asked for, or that someone else has put it in.
+    /// Updates a machine's state to match its VM's, whether the controller or someone else changed that.
     fn follow(&mut self, machine: &Machine, vm: VmState, node: Option<&Node>) {
         let name = &machine.name;
         match (machine.state, vm) {

@@ -1,7 +1,7 @@
-//! The life of a pool's machines, as edits to its status.
+//! Moves a pool's machines through their states, by editing the pool's status.
 //!
-//! A step is entered in the status first, and only taken once that is stored. What is to be done next follows from
-//! the status and the provider's list alone, so any process can carry on from any point.
+//! The controller writes each step to the status before it takes it. The next step follows from the status and the
+//! provider's list of VMs alone, so a restarted controller can carry on from any point.
 
 mod calls;
 mod confirm;
@@ -25,7 +25,7 @@ use sha2::{Digest, Sha256};
 /// How long a machine is passed over after a failed drain or start, and the longest back-off.
 const LONG_PAUSE: SignedDuration = SignedDuration::from_mins(30);
 
-/// A valid pool, with a status that is being brought up to date.
+/// A working copy of a valid pool. Its methods edit the status and collect Events, for the controller to write.
 #[derive(Clone, Debug)]
 pub struct Ledger {
     pool: NodePool,
@@ -63,7 +63,7 @@ impl Ledger {
         Ok(ledger)
     }
 
-    /// Moves its clock on.
+    /// Sets the current time.
     pub fn advance(&mut self, now: Timestamp) {
         self.now = whole_seconds(now);
     }
@@ -83,7 +83,7 @@ impl Ledger {
         &self.pool.status.machines
     }
 
-    /// Hands over what has happened since the last call.
+    /// Returns the Events collected since the last call.
     pub fn take_notices(&mut self) -> Vec<Notice> {
         std::mem::take(&mut self.notices)
     }
@@ -139,7 +139,7 @@ impl Ledger {
         self.edit(name, |machine| machine.skip_until = Some(until));
     }
 
-    /// Puts a machine that was on its way out back into service, and leaves it alone for a while.
+    /// Cancels a machine's removal, returns it to service, and keeps it from being chosen again for a while.
     fn give_up_removal(&mut self, name: &str, message: String) {
         let has_joined = self.machine(name).is_none_or(|machine| machine.stopped_by != Some(StoppedBy::JoinTimeout));
         self.enter(name, if has_joined { MachineState::Running } else { MachineState::Starting }, None);
@@ -178,7 +178,7 @@ fn digest(text: &str) -> String {
     digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
 }
 
-/// What people call a machine.
+/// A machine's name in messages: that of its Node, if it has one.
 fn label(machine: &Machine) -> &str {
     machine.node.as_deref().unwrap_or(&machine.name)
 }

@@ -1,4 +1,4 @@
-//! Keeping machines and their Nodes in step.
+//! Updates `status.machines` from the Nodes, and says which Nodes to uncordon, label or delete.
 
 use super::{Inventory, Ledger, VmState};
 use crate::nodepool::MachineState::{Draining, Running, Starting, Stopped};
@@ -7,10 +7,10 @@ use crate::nodepool::{Machine, Node, elapsed, keys};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-/// A write that a Node is waiting for.
+/// An update that the controller has to make to a Node.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub enum NodeChore {
-    /// Takes our cordon off.
+    /// Removes the cordon that the controller set.
     Uncordon,
     /// Adds these labels.
     Label(BTreeMap<String, String>),
@@ -19,7 +19,7 @@ pub enum NodeChore {
 }
 
 impl Ledger {
-    /// Whether a Node has come or gone in a way that only the provider's list can explain.
+    /// Whether a Node disagrees with its machine's state, so that the controller should list the provider's VMs.
     pub fn is_surprised_by(&self, nodes: &[Arc<Node>]) -> bool {
         let nodes = NodeIndex::new(nodes);
         self.machines().iter().any(|machine| match (machine.state, nodes.of(machine)) {
@@ -29,7 +29,7 @@ impl Ledger {
         })
     }
 
-    /// Takes in the Nodes: which have joined, vanished, or been taken out of our hands.
+    /// Updates the machines whose Nodes have joined, vanished, or opted out of being managed.
     pub fn observe(&mut self, nodes: &[Arc<Node>]) {
         let nodes = NodeIndex::new(nodes);
         for machine in self.machines().to_vec() {
@@ -56,7 +56,7 @@ impl Ledger {
         }
     }
 
-    /// The writes that Nodes are waiting for. Only a list that was just confirmed can have a Node deleted.
+    /// The Node updates to make. A Node is deleted only if `inventory` has been confirmed.
     pub fn chores<'a>(&self, nodes: &'a [Arc<Node>], inventory: Option<&Inventory>) -> Vec<(&'a Node, NodeChore)> {
         let index = NodeIndex::new(nodes);
         let machines: BTreeMap<_, _> =
@@ -79,7 +79,7 @@ impl Ledger {
         index.by_name.values().filter_map(|node| Some((*node, chore(node)?))).collect()
     }
 
-    /// An edit of `nodeLabels` reaches new VMs only, so those are added only around the time of joining.
+    /// The labels to add to a Node. `nodeLabels` is added only as it joins, since an edit applies to new VMs only.
     fn missing_labels(&self, machine: &Machine, node: &Node) -> BTreeMap<String, String> {
         let is_new = machine.state.is_booting() || self.has_just_joined(machine);
         let mut labels = if is_new { self.spec.infrastructure.node_labels.clone() } else { BTreeMap::new() };

@@ -1,4 +1,4 @@
-//! Entering a check: the first step of its decision, the Autoscaler block, and the conditions.
+//! Writes a check's result to the pool's status: the first step to take, `status.autoscaler` and the conditions.
 
 use super::Ledger;
 use crate::condition::{self, Condition, whole_seconds};
@@ -11,8 +11,8 @@ use crate::pod::Resource;
 use jiff::Timestamp;
 
 impl Ledger {
-    /// Enters the first step of a check's decision, and returns whether there was one left to take.
-    /// `suffix` gives five random characters for the name of a new machine.
+    /// Records the first step of a check's decision, and returns whether any machine changed state. `suffix` gives five
+    /// random characters for the name of a new machine.
     pub fn begin(&mut self, check: &Check, mut suffix: impl FnMut() -> String) -> bool {
         let decision = &check.decision;
         self.pool.status.power = Some(check.power.clone());
@@ -65,7 +65,7 @@ impl Ledger {
             (Action::Stop, _) => self.enter(name, Draining, Some(StoppedBy::Power)),
             (Action::CancelDrain, Reason::PoolStarted) => self.enter(name, Running, None),
             (Action::CancelDrain, _) => self.give_up_removal(name, decision.message.clone()),
-            // Its token has been used, so a new VM needs a new name.
+            // The old name's launch token has been used, so a new VM needs a new name.
             (Action::ScaleUp | Action::Start, _) if has_no_vm => {
                 self.remove(name);
                 self.add_machine(suffix);
@@ -80,7 +80,7 @@ impl Ledger {
         }
     }
 
-    /// What a change of power means for a machine that it does not take along.
+    /// Updates a machine that was stopping or stopped with its pool, and that this decision leaves out.
     fn leave_out(&mut self, machine: &Machine, check: &Check) {
         if machine.stopped_by != Some(StoppedBy::Power) {
             return;
@@ -106,7 +106,7 @@ impl Ledger {
         self.pool.status.machines.push(machine);
     }
 
-    /// Enters what a check found. `acted` says whether its decision has just been begun, and is not merely repeated.
+    /// Records a check's figures and conditions. `acted` says whether its decision has just begun, and is no repeat.
     pub fn record(&mut self, check: &Check, acted: bool) {
         let (decision, scaling, now) = (&check.decision, &self.spec.scaling, self.now);
         let status = &mut self.pool.status;
@@ -134,7 +134,7 @@ impl Ledger {
         }
     }
 
-    /// Enters whether the provider can be used: `fault` is the reason and the message if not.
+    /// Sets the condition `ProviderReady`. `fault` is the reason and the message if the provider cannot be used.
     pub fn record_provider(&mut self, fault: Option<(&str, &str)>) {
         let (reason, message) = fault.unwrap_or(("Reachable", "The provider lists the pool's VMs"));
         self.set("ProviderReady", fault.is_none(), reason, message);
@@ -222,7 +222,7 @@ impl Ledger {
 }
 
 impl Check {
-    /// Puts off a scale action for which the provider is not ready. The window stays.
+    /// Postpones a scale-up or scale-down because the provider is not ready. The scale-down window keeps running.
     pub fn hold_back(&mut self, why: &str) {
         let Decision { action, reason, .. } = self.decision;
         if matches!(action, Action::ScaleUp | Action::ScaleDown) && reason != Reason::PoolDeleted {

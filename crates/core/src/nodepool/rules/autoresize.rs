@@ -1,4 +1,4 @@
-//! When a claim's volume grows.
+//! Decides when to expand a PersistentVolumeClaim that has the autoresize annotations.
 
 use super::{Action, Cluster, Reason};
 use crate::nodepool::{Claim, elapsed, keys};

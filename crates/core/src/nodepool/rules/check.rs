@@ -1,4 +1,4 @@
-//! One check of one pool. The rules are tried in a fixed order, and the first that applies decides.
+//! Decides whether one pool scales, stops or starts. The rules are tried in order, and the first that applies decides.
 
 mod deletion;
 mod figures;
@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 pub use figures::Check;
 
 impl Cluster<'_> {
-    /// Decides what to do with `pool`, which stands in for the pool of its name among the cluster's objects.
+    /// Decides what to do with `pool`, which is used in place of the pool of the same name in the cluster's objects.
     pub fn check(&self, pool: &NodePool) -> Result<Check, InvalidSpec> {
         let members = Members::new(self, pool, pool.spec.as_ref().map_err(Clone::clone)?);
         let facts = Facts { usage: members.measure(), pending: members.pending(), members };
@@ -50,7 +50,7 @@ impl<'a> Facts<'a> {
         self.members.cluster.now
     }
 
-    /// What has been asked for, or has gone wrong, comes before any scaling.
+    /// Join timeouts, stops, starts and drains under way, which all come before any scaling.
     fn lifecycle(&self) -> Option<Decision> {
         self.join_timeout()
             .or_else(|| self.power_off())
@@ -191,7 +191,7 @@ impl<'a> Facts<'a> {
         if let Some(backoff) = members.pool.status.backoff.as_ref().filter(|_| members.is_backing_off()) {
             return Decision::wait(Reason::Backoff, format!("Backing off after {}, although {why}", backoff.reason));
         }
-        // The pool started again in mid-stop. That machine comes back, so a new one would be one too many.
+        // The pool was started while this machine was stopping. It will come back, so a new one would be too many.
         if let Some(machine) = members.machines.iter().find(|machine| machine.is(Stopping, StoppedBy::Power)) {
             return Decision::wait(Reason::Removing, format!("{} has to stop before it can start", machine.label()));
         }
@@ -273,7 +273,7 @@ impl<'a> Facts<'a> {
         percent.map_or_else(|| format!("{name} usage is unknown"), |percent| format!("{name} is at {percent}%"))
     }
 
-    /// Whether what the last check found still says something: it was lately, and under this spec.
+    /// Whether the last check was recent and saw the current spec, so that the times it stored still count.
     fn was_watched(&self) -> bool {
         let NodePool { metadata, status, .. } = self.members.pool;
         self.members.cluster.is_fresh(status.autoscaler.last_check_time)

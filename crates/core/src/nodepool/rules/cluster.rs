@@ -48,7 +48,7 @@ impl Samples {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// A sample or a reading that is older says nothing.
+    /// Metrics and disk readings that are older than this are ignored.
     pub metrics_max_age: SignedDuration,
     /// The first pause after a failed launch, start or join.
     pub backoff_initial: SignedDuration,
@@ -118,14 +118,14 @@ impl<'a> Cluster<'a> {
         self.pods_on(node).iter().copied().filter(|pod| pod.is_app()).collect()
     }
 
-    /// Whether a drain could not even begin on one of these pods.
+    /// Whether a PodDisruptionBudget would refuse to evict any of these pods now.
     pub(super) fn budgets_refuse_any(&self, pods: &[&Pod]) -> bool {
         pods.iter().any(|pod| {
             self.disruptions.get(&*pod.metadata.namespace).is_some_and(|it| it.check(pod, Cause::Drain).is_err())
         })
     }
 
-    /// The nodes that take pods, by name.
+    /// The Ready nodes that are not cordoned, sorted by name.
     pub(super) fn open_hosts(&self) -> &Hosts {
         let open = self.nodes.by_name.values().filter(|node| node.ready && !node.cordoned);
         self.open_hosts.get_or_init(|| open.map(|node| Host::holding(node, self.pods_on(node))).collect())

@@ -1,4 +1,4 @@
-//! The words of a decision. They appear in status, events, metrics and `explain`, so they never change.
+//! A decision's actions and reasons. Their names appear in status, Events, metrics and `explain`, so they never change.
 
 use serde::Serialize;
 use std::fmt;

@@ -1,4 +1,4 @@
-//! When a node's data disk grows. Disks only grow, so every step starts from the provider's size and waits for the last.
+//! Decides when a node's data disk grows. Each step waits for the last, and starts from the provider's size.
 
 use super::members::Members;
 use super::{Action, Cluster, Reason};

@@ -1,4 +1,4 @@
-//! Which PersistentVolumes have their data on a node, and are lost with its VM.
+//! Finds the PersistentVolumes whose data would be lost with a node's VM. `removal` and `termination` keep such a node.
 //!
 //! A volume is local if its node affinity singles out a node by anything but a zone or a region. Drivers choose their
 //! own keys and values for that, so the Nodes' labels decide.
@@ -27,7 +27,7 @@ impl<'a> Cluster<'a> {
         all.filter(|volume| self.outlives_its_pod(volume)).collect()
     }
 
-    /// The first of them, for a Node with the pods that this cluster has on it.
+    /// The first volume that would be lost, given the pods that the cluster's objects show on `node`.
     pub(in crate::nodepool) fn volume_lost_with(&self, machine: &Machine, node: Option<&Node>) -> Option<&'a Volume> {
         let pods = node.map(|node| self.app_pods_on(node)).unwrap_or_default();
         self.volumes_lost_with(machine, node, &pods).first().copied()

@@ -1,4 +1,4 @@
-//! Which volumes are tied to one node, by their node affinity.
+//! Indexes PersistentVolumes by the node that their node affinity ties them to, for `local_data`.
 
 use crate::model::node_selector::{NodeSelector, Term};
 use crate::nodepool::{Node, Volume};
@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 #[derive(Default)]
 pub(super) struct LocalVolumes<'a> {
     by_node: BTreeMap<&'a str, Vec<&'a Volume>>,
-    /// Those with a term that matches no Node. Their VMs may exist all the same.
+    /// The volumes with an affinity term that matches no Node. The VM with their data may still exist.
     pub without_node: Vec<(&'a Volume, Term)>,
 }
 
@@ -52,7 +52,7 @@ fn singled_out<'a>(term: &Term, matching: Vec<&'a Node>) -> Vec<&'a Node> {
     alike.into_values().filter(|nodes| nodes.len() == 1).flatten().collect()
 }
 
-/// Spares each volume a walk over all nodes.
+/// Finds the nodes that match a term through an index of their labels, without scanning all nodes.
 struct NodeFinder<'a> {
     nodes: Vec<&'a Node>,
     /// The nodes by their value of each label that has been asked for.

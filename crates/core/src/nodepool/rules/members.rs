@@ -1,4 +1,4 @@
-//! Who is in a pool: its machines, matched with their Nodes, and the Nodes that only carry its label.
+//! Lists a pool's members: its machines, matched with their Nodes, and the Nodes that only carry its label.
 
 use super::termination::Objection;
 use super::{Cluster, Decision, InvalidSchedule};
@@ -42,7 +42,7 @@ pub(super) struct PoolNode<'a> {
     pub machine: Option<Member<'a>>,
 }
 
-/// Whether a booting machine's Node is usable. After a restart the Node may still show its Ready of before.
+/// Whether a booting machine's Node is usable. After a restart, its Ready condition may date from before the stop.
 pub(in crate::nodepool) fn has_joined(spec: &Spec, machine: &Machine, node: &Node) -> bool {
     let at_startup =
         |key: &String| STARTUP_TAINTS.contains(&&**key) || spec.infrastructure.startup_taints.contains(key);
@@ -158,7 +158,7 @@ impl<'a> Member<'a> {
         self.node.map(Node::name).or(self.stored.node.as_deref())
     }
 
-    /// What people call it.
+    /// Its name in messages: that of its Node, if it has one.
     pub fn label(&self) -> &'a str {
         self.node_name().unwrap_or(&self.stored.name)
     }

@@ -1,4 +1,4 @@
-//! What to do with a pool, a disk or a claim, given the cluster as it is.
+//! Decides what to do with a pool, a disk or a claim. `lifecycle` records a pool's decision in its status.
 
 mod autoresize;
 mod check;

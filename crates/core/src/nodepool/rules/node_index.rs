@@ -75,7 +75,7 @@ impl<'a> NodeIndex<'a> {
         provider_id.into_iter().chain(id).find_map(|id| self.by_instance.get(&Instance::of(id)).copied())
     }
 
-    /// For a machine whose Node was not found: a Node that nothing shows to be another VM's.
+    /// For a machine whose Node was not found: a Node that could be its own, as nothing ties it to another VM.
     pub fn unidentified(&self, pool: &NodePool, machine: &Machine) -> Option<&'a Node> {
         let taken: BTreeSet<_> = pool.status.machines.iter().filter_map(|each| self.of(each)).map(Node::name).collect();
         let may_be_its = |node: &&Node| {

@@ -1,4 +1,4 @@
-//! Which Pending pods are a pool's, and which of them are worth a new node.
+//! Decides which Pending pods belong to a pool, and which of them a new node would help.
 
 use super::Stuck;
 use super::members::{Members, PoolNode};
@@ -60,8 +60,8 @@ impl<'a> Members<'a> {
 
     /// The oldest overdue pod that this pool has to add a node for.
     ///
-    /// Booting machines of every pool take pods first. Of the pools that a pod left over could go to, only the first
-    /// that can grow does, so that one pod never buys two nodes.
+    /// Pods are first placed on the booting machines of all pools. For a pod that is left over, only the first pool by
+    /// name that can grow adds a node, so that one pod never causes two scale-ups.
     pub fn pod_in_need(&self, pending: &[Waiting<'a>]) -> Option<&'a Pod> {
         let own = self.overdue(pending);
         if own.is_empty() {
@@ -90,7 +90,7 @@ impl<'a> Members<'a> {
         helpable.filter(|pod| elapsed(pod.metadata.creation_timestamp, self.cluster.now) > grace).collect()
     }
 
-    /// Packs the pods that are not `covered` yet onto the booting machines. Returns those that one more would take.
+    /// Places the pods that are not `covered` yet on the booting machines. Returns the others that fit a new node.
     fn pack(&self, overdue: &[&'a Pod], covered: &mut BTreeSet<Key>) -> BTreeSet<Key> {
         let template = self.template();
         let booting: Hosts = (1..=self.booting().count()).map(|number| template.numbered(number)).collect();

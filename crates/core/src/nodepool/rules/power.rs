@@ -1,4 +1,4 @@
-//! Which machines a stopped pool takes down, and which must stay.
+//! Decides which machines stop when a pool is powered off, and which must stay up.
 
 use super::members::{Member, Members};
 use super::termination::Objection;

@@ -1,4 +1,7 @@
-//! Which node may go.
+//! Chooses the node that a scale-down removes, and finds what blocks each of the others.
+//!
+//! A node is blocked by a cordon, an annotation, a failed drain, a local PersistentVolume, a pod that may not be
+//! evicted, a PodDisruptionBudget, or a lack of room on the other nodes.
 
 use super::members::{Member, Members, PoolNode};
 use super::{Averages, Blocker};

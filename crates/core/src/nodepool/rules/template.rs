@@ -1,4 +1,4 @@
-//! What the next node of a pool will be like.
+//! Predicts the labels, taints and free resources of a pool's next node.
 
 use super::members::Members;
 use crate::model::resource_list::PODS;
@@ -11,7 +11,7 @@ use crate::scheduling::Host;
 const DEFAULT_POD_SLOTS: i64 = 110;
 
 impl Host {
-    /// As the pool's status keeps it, for the time when the pool has no node to go by.
+    /// Converts it to `status.nodeTemplate`, which is used while the pool has no Ready node to copy.
     pub(super) fn remembered(&self) -> NodeTemplate {
         let labels = self.labels.iter().filter(|(key, _)| *key != keys::HOSTNAME);
         NodeTemplate {
@@ -22,12 +22,12 @@ impl Host {
 }
 
 impl<'a> Members<'a> {
-    /// The node that a new one will be like, if the pool has one to go by.
+    /// The Ready, managed node that a new one is assumed to resemble, if the pool has one.
     pub fn model(&self) -> Option<&'a Node> {
         self.ready().find(super::members::PoolNode::is_managed).map(|model| model.node)
     }
 
-    /// What a new node will be.
+    /// The predicted new node.
     pub fn template(&self) -> Host {
         let infrastructure = &self.spec.infrastructure;
         let unseen = |labels: Labels, allocatable: Option<&ResourceList>| Host {

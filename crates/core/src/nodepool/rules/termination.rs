@@ -1,7 +1,7 @@
 //! What keeps a VM from being deleted, whatever the occasion: a scale-down, a join timeout, a stop on Cluster API, or
 //! the deletion of its pool.
 //!
-//! Finding no Node for a VM does not show that it has none, so a VM is also kept while a Node or a volume could be its own.
+//! A VM whose Node was not found may still have one, so it is also kept while some Node or volume could be its own.
 
 use super::{Blocker, Cluster};
 use crate::nodepool::{Machine, MachineState, Node, NodePool, Spec, keys};

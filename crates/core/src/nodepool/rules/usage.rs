@@ -1,4 +1,4 @@
-//! A pool's averages: what its containers use, over what its nodes offer. All comparisons are exact.
+//! Computes a pool's utilization: its containers' usage over its nodes' allocatable. All comparisons are exact.
 
 use super::Cluster;
 use super::members::Members;
@@ -58,7 +58,7 @@ impl Averages {
         self.used[resource as usize] * 100 - self.offered[resource as usize] * i128::from(percent)
     }
 
-    /// These averages with `nodes` more idle nodes of this size, or fewer.
+    /// These averages with `nodes` idle nodes of this size added, or taken away if it is negative.
     pub(super) fn with_idle(mut self, allocatable: &ResourceList, nodes: i32) -> Self {
         self.offered[Resource::Cpu as usize] += i128::from(allocatable.get(CPU)) * 1_000_000 * i128::from(nodes);
         self.offered[Resource::Memory as usize] += i128::from(allocatable.get(MEMORY)) * i128::from(nodes);
@@ -105,7 +105,7 @@ impl Cluster<'_> {
         pool.spec.as_ref().map(|spec| Members::new(self, pool, spec).measure().averages).unwrap_or_default()
     }
 
-    /// The sum over the node's containers or, where that has a gap, the node's own figure, which errs high.
+    /// The summed usage of the node's pods or, if one lacks metrics, the node's own usage, which errs high.
     fn node_usage(&self, node: &Node) -> Option<(i64, i64)> {
         let whole = self.usage_of(&node.metadata.key())?;
         let mut sum: Option<(i64, i64)> = None;

@@ -1,4 +1,4 @@
-//! The check of a pool that is being deleted.
+//! Decides which machines to remove from a pool that is being deleted.
 //!
 //! A deletion can be a mistake, such as a GitOps prune, so it removes only the nodes that a scale-down could remove.
 
@@ -12,7 +12,7 @@ use crate::scheduling::Hosts;
 use crate::scheduling::Simulation;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// So many of the machines that stay are named in a message.
+/// How many of the kept machines a message names.
 const NAMED: usize = 3;
 
 impl<'a> Facts<'a> {
@@ -80,8 +80,8 @@ impl<'a> Facts<'a> {
         Check { deletion_blocked: why, kept, ..self.report(decision, None, blocked) }
     }
 
-    /// The nodes that take pods and are in no pool that is going. One prune can delete several pools, so those that
-    /// come first by name, and any drain that is under way, have already taken the room for their pods.
+    /// The schedulable nodes outside all pools that are being deleted. One prune can delete several pools, so the pods
+    /// of those that sort first by name, and of any drain under way, are already placed on these nodes.
     fn lasting_hosts(&self) -> Hosts {
         let (cluster, mut others) = (self.members.cluster, self.members.neighbours());
         others.retain(|other| other.pool.metadata.is_terminating() && !other.pool.orphans_its_machines());
@@ -100,7 +100,7 @@ impl<'a> Facts<'a> {
         simulation.into_hosts()
     }
 
-    /// A cordon is no blocker here, or a node that someone has drained by hand could never go.
+    /// Why a machine must stay. A cordon does not count here, or a node that was drained by hand could never go.
     fn deletion_blocker<'t>(&self, machine: Member<'a>, simulation: &mut Simulation<'t>) -> Option<(Blocker, String)>
     where
         'a: 't,
@@ -120,7 +120,7 @@ impl<'a> Facts<'a> {
         if let Some((blocker, pod)) = pods.iter().find_map(|pod| Some((pod.eviction_blocker()?, pod))) {
             return Some((blocker, format!("its pod {} may not be evicted", pod.metadata.key())));
         }
-        // A drain uses up budgets and leaves pods Pending for a moment, so these two only keep one from beginning.
+        // A drain itself uses up budgets and leaves pods Pending, so those two checks apply only before it begins.
         let is_new_drain = machine.state != Draining && !pods.is_empty();
         let unscheduled = self.pending.iter().find(|waiting| waiting.pod.node.is_none() && self.holds_back(waiting));
         if is_new_drain && cluster.budgets_refuse_any(&pods) {

@@ -1,4 +1,4 @@
-//! What a check reports beside its decision.
+//! `Check`: a pool's decision, with the figures that go into its status, its metrics and `explain`.
 
 use super::{Facts, Window};
 use crate::nodepool::rules::members::PoolNode;
@@ -48,7 +48,7 @@ pub struct Check {
     pub(in crate::nodepool) late_but_kept: Option<String>,
     /// Says which machines of a deleted pool stay, why, and how to go on.
     pub(in crate::nodepool) deletion_blocked: Option<String>,
-    /// Those machines.
+    /// The names of the machines that `deletion_blocked` is about.
     pub(in crate::nodepool) kept: Vec<String>,
 }
 
