@@ -1,4 +1,4 @@
-//! The checks that look at one pod alone. The first that fails gives the reason; a pod that passes all goes to the gate.
+//! The checks that look at one pod alone. The first that fails gives the reason; a pod that passes goes to the gate.
 
 use super::control::Controlled;
 use super::due::Due;
@@ -10,12 +10,12 @@ use super::{Action, Admission, Clock, ContainerUpdate, History, Mode, Reason, Re
 use crate::model::keys::HOLD;
 use crate::pod::Resource;
 
-/// What the pods of one VPA are judged by.
+/// The inputs for checking the pods of one VPA.
 pub(super) struct Assessor<'a> {
     pub vpa: &'a Vpa,
     pub ranges: &'a Ranges<'a>,
     pub admission: &'a Admission,
-    /// `None` for a preview, which knows of no earlier pass.
+    /// `None` for `explain`, which knows of no earlier pass.
     pub history: Option<&'a History>,
     pub settings: &'a Settings,
     pub clock: &'a Clock,
@@ -141,7 +141,7 @@ pub(super) fn active_mode(vpa: &Vpa, settings: &Settings) -> Result<Mode, Refusa
     }
 }
 
-/// A canary or a boost has given the pod other values on purpose.
+/// Refuses a pod whose resources a ResourceCanary or a CPU startup boost has changed on purpose.
 fn not_in_other_hands(Controlled { pod, top, .. }: Controlled<'_>) -> Result<(), Refusal> {
     if let Some(canary) = top.workload.metadata.annotations.get(HOLD) {
         return Err(Reason::CanaryInProgress.because(format!(

@@ -1,4 +1,4 @@
-//! The loop brake: it keeps replacements that come back unchanged from being evicted over and over.
+//! The eviction back-off: it keeps replacements that come back unchanged from being evicted over and over.
 //!
 //! Evictions happen in rounds. A pod that was made during a round is left alone until the round's wait is over, and
 //! each round that follows closely on the last waits twice as long.
@@ -29,7 +29,7 @@ impl Round {
         Some(Self { number: number.parse().ok().filter(|number| *number > 0)?, began: began.parse().ok()? })
     }
 
-    /// The round that an eviction at `now` begins: none while the wait of the `last` one runs, or the brake is off.
+    /// The round that an eviction at `now` begins: none during the wait of the `last` one, or if the back-off is off.
     pub(super) fn begun_by_eviction(last: Option<Self>, first_wait: SignedDuration, now: Timestamp) -> Option<Self> {
         if first_wait.is_zero() {
             return None;

@@ -1,11 +1,11 @@
-//! A disruption budget, counted anew from its pods.
+//! Recounts a PodDisruptionBudget from its pods, because its status lags behind them.
 
 use crate::disruption::Budget;
 use crate::pod::{PendingRestart, Pod};
 use std::sync::Arc;
 
-/// A budget as its pods show it, which is ahead of its status. The API server holds no resize to a budget, so each
-/// budget over a pod that [may restart](Pod::may_restart_on_resize) needs one.
+/// A budget recounted from its pods. The API server checks no budget on a resize, so the updater recounts each budget
+/// that selects a pod which [may restart](Pod::may_restart_on_resize).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Recount {

@@ -54,7 +54,7 @@ pub struct Decision {
     pub candidate: Action,
     /// Every managed container, unless the pod is skipped.
     pub containers: Vec<ContainerUpdate>,
-    /// What the tightest disruption budget over a candidate allows.
+    /// For a pod that reached the gate, the lowest `disruptionsAllowed` among its PodDisruptionBudgets.
     pub(super) budget_room: Option<i32>,
 }
 
@@ -142,9 +142,9 @@ pub enum Reason {
     QosChange,
     /// The change does not go the way that `evictionRequirements` asks.
     EvictionRequirementsNotMet,
-    /// The loop brake holds a replacement that is due again.
+    /// The eviction back-off holds a replacement that is due again.
     EvictionBackoff,
-    /// The group rests after an update.
+    /// The group is in its cooldown after an update.
     Settling,
     /// The group has fewer live pods than `minReplicas`.
     BelowMinReplicas,

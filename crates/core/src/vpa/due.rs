@@ -90,7 +90,7 @@ fn change<'a>(goals: impl Iterator<Item = &'a Goal>) -> f64 {
     requests.abs_diff(targets) as f64 / requests.max(1) as f64
 }
 
-/// A resize leaves `lastState` as it was, so a kill from before the last resize has had its answer.
+/// A resize does not clear `lastState`, so an OOM kill from before the last resize is ignored.
 fn had_quick_oom(pod: &Pod, container: &str, window: SignedDuration) -> bool {
     let last_run = pod.status.container(container).and_then(|status| status.last_state.terminated.as_deref());
     let killed = last_run.filter(|run| &*run.reason == "OOMKilled");

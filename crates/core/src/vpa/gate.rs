@@ -1,4 +1,4 @@
-//! The gate and the tolerance: how many pods of a group may be updated at once.
+//! Limits how many pods of a group are updated at once, by `minReplicas` (the gate) and `--eviction-tolerance`.
 //!
 //! A group is the pods of one VPA that have the same direct controller.
 
@@ -6,8 +6,8 @@ use super::{Action, Reason, Refusal};
 use crate::object::Owner;
 use crate::pod::{PendingRestart, Phase, Pod};
 
-/// Whether a group with `live` pods may have one updated. It is asked before each eviction, so `min_replicas - 1`
-/// pods always stay.
+/// Whether a group with `live` pods may have one updated. The updater checks this before each eviction, so
+/// `min_replicas - 1` pods always stay.
 ///
 /// ```
 /// use trimtab_core::vpa::gate;
@@ -36,7 +36,7 @@ pub fn is_live(pod: &Pod) -> bool {
     pod.node.is_some() && !pod.metadata.is_terminating() && !pod.is_finished()
 }
 
-/// The counts of a group, as they go down during a pass.
+/// A group's pod counts. Each update that a pass allows lowers them.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Tally {
     pub live: u32,
@@ -47,7 +47,7 @@ pub(super) struct Tally {
     configured: u32,
 }
 
-/// What a group is held to.
+/// The `minReplicas` and the eviction tolerance that apply to a group.
 pub(super) struct Limits {
     pub min_replicas: u32,
     /// Whether `min_replicas` comes from the VPA and not from the flag.
@@ -72,7 +72,7 @@ impl Tally {
         }
     }
 
-    /// A deferred restart counts as down, except for what may end its wait: its own update, and one that `shrinks`.
+    /// Checks the gate and the tolerance. Deferred restarts count as down, unless `pod` has one or `shrinks`.
     pub fn admit(&self, pod: &Pod, shrinks: bool, group: &Owner, limits: &Limits) -> Result<(), Refusal> {
         let Self { live, running, ready, deferred, configured } = *self;
         let ready = if shrinks || is_deferred(pod) { ready } else { ready.saturating_sub(deferred) };
@@ -80,7 +80,7 @@ impl Tally {
         if !is_open(live, limits.min_replicas) {
             let (needed, plural) = (limits.min_replicas, if live == 1 { "" } else { "s" });
             let source = if limits.set_by_vpa { "spec.updatePolicy.minReplicas" } else { "--min-replicas" };
-            // The count is low for good only if the group is meant to be this small.
+            // Suggest a lower `minReplicas` only if the workload's desired replicas are below it.
             let remedy = if configured >= needed {
                 "it goes on when the missing pods are back".to_owned()
             } else {

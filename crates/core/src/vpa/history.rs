@@ -1,4 +1,4 @@
-//! What the updater remembers of a VPA between passes: rests, and the calls that the API server turned down.
+//! What the updater remembers of a VPA between passes: cooldowns, and the calls that the API server turned down.
 //!
 //! All of it only ever delays an action, or turns a refused resize into an eviction. The gate and the tolerance are
 //! counted from the pods, so a restart that loses a history takes no more pods down.
@@ -44,10 +44,10 @@ pub enum Outcome {
     },
 }
 
-/// The memory of one VPA. Show it each pass with [`Self::observe`], and then each call with [`Self::record`].
+/// The updater's memory of one VPA. Call [`Self::observe`] for each pass, and then [`Self::record`] for each call.
 #[derive(Clone, Debug, Default)]
 pub struct History {
-    /// When each group's rest ends, by the kind and name of its controller.
+    /// When each group's cooldown ends, by the kind and name of its controller.
     rests: BTreeMap<(Text, Text), Timestamp>,
     /// By the pod's uid.
     retries: BTreeMap<Text, Retry>,
@@ -64,7 +64,7 @@ struct Retry {
     refusal: Refusal,
     wait: SignedDuration,
     due: Timestamp,
-    /// The server's own wish, which holds even when the budget gains room.
+    /// From the API server's `Retry-After`, which holds even when the budget gains room.
     not_before: Timestamp,
     /// The least room that the pod's budgets have reported since.
     budget_room: i32,
@@ -82,7 +82,7 @@ impl History {
     pub fn observe(&mut self, pass: &Pass) {
         let pods: BTreeMap<_, _> = pass.decisions.iter().map(|it| (&it.pod.metadata.uid, it.budget_room)).collect();
         let groups: BTreeSet<_> = pass.decisions.iter().map(|decision| group_of(&decision.pod)).collect();
-        // Between an eviction and the replacement a group can be without pods, and its rest must outlast that.
+        // Between an eviction and the replacement a group can be without pods, and its cooldown must outlast that.
         self.rests.retain(|(kind, name), ends| pass.at < *ends || groups.contains(&(kind, name)));
         self.refused.retain(|uid, _| pods.contains_key(uid));
         self.retries.retain(|uid, retry| {
@@ -90,7 +90,7 @@ impl History {
             retry.budget_room = retry.budget_room.min(room.unwrap_or(i32::MAX));
             true
         });
-        // From here on the annotation speaks, so that removing it lifts the brake.
+        // Once the round is stored, only the annotation counts, so that removing it ends the back-off.
         self.round.take_if(|_| self.round_is_stored);
     }
 
@@ -137,7 +137,7 @@ impl History {
         }
     }
 
-    /// A round that has yet to be written to the VPA's annotation. It brakes from memory meanwhile.
+    /// A round that has yet to be written to the VPA's annotation. Until then the back-off uses this copy.
     pub fn unstored_round(&self) -> Option<Round> {
         self.round.filter(|_| !self.round_is_stored)
     }
@@ -147,7 +147,7 @@ impl History {
         self.round_is_stored = true;
     }
 
-    /// `resized_at` stands in for the memory that a restart has lost.
+    /// Refuses while the group is in its cooldown. After a restart, the pods' `resized_at` stands in for the history.
     pub(super) fn has_rested(
         &self,
         Owner { kind, name, .. }: &Owner,
@@ -173,7 +173,7 @@ impl History {
         if clock.is_before(due) { Err(retry.refusal.clone()) } else { Ok(()) }
     }
 
-    /// The refusal that stands against resizing `pod`. Only other values get another try, and not at once.
+    /// The API server's refusal to resize `pod`, if it still applies. Only other values are tried, after a wait.
     pub(super) fn refused_resize(&self, pod: &Pod, wanted: &[ContainerUpdate], clock: &Clock) -> Option<Refusal> {
         let refused = self.refused.get(&pod.metadata.uid)?;
         let stands = refused.containers == wanted || clock.is_before(after(refused.at, SLOWEST_RETRY));

@@ -3,7 +3,7 @@
 use crate::leader_worker_set::SIZE_ANNOTATION;
 use crate::model::keys::{DO_NOT_EVICT, HOLD};
 
-/// On a VPA: the loop brake's [`Round`](super::Round).
+/// On a VPA: the [`Round`](super::Round) of the eviction back-off.
 pub const ROUND: &str = "trimtab.dev/eviction-round";
 /// On a pod: the time of its last resize.
 pub const RESIZED_AT: &str = "trimtab.dev/resized-at";

@@ -3,10 +3,10 @@
 //! A [`Snapshot`] holds the objects of one namespace. [`Snapshot::pass`] decides for the pods of one VPA, and
 //! [`Snapshot::explain`] for all of them, by the same steps:
 //!
-//! 1. Find the VPA that controls the pod, as the VPA's admission controller does.
-//! 2. Work out the wanted resources from the recommendation, the VPA's policies and the LimitRanges.
-//! 3. Judge whether an update is due, and choose between a resize and an eviction.
-//! 4. Let the most urgent pods through the [`gate`], the disruption budgets and the rate limit.
+//! 1. `control` finds the VPA that controls the pod, as the VPA's admission controller does.
+//! 2. `wanted` works out the resources from the recommendation, the VPA's policies and the LimitRanges.
+//! 3. `assess` asks `due` whether to update, `method` whether to resize or evict, and `backoff` whether to wait.
+//! 4. `pass` lets the most urgent pods through the cooldown, the [`gate`], the PodDisruptionBudgets and the rate limit.
 //!
 //! ```
 //! use serde_json::{from_value, json};

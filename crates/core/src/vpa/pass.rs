@@ -33,7 +33,7 @@ impl Tokens {
     }
 }
 
-/// What the VPAs of a namespace draw on together.
+/// The disruption budgets and the rate limit, which all VPAs of a namespace share.
 pub(super) struct Shared<'a, 't> {
     pub disruptions: Disruptions<'a>,
     pub tokens: &'t mut Tokens,

@@ -1,4 +1,4 @@
-//! What the updater's flags set.
+//! The updater's flags, and the fields by which a VPA overrides them.
 
 use super::Vpa;
 use jiff::SignedDuration;
@@ -17,9 +17,9 @@ pub struct Settings {
     pub lifetime_threshold: SignedDuration,
     /// A container that runs out of memory sooner than this after its start is updated at once.
     pub quick_oom_window: SignedDuration,
-    /// How long a group rests after it was acted on.
+    /// The cooldown: how long a group is left alone after an update.
     pub rest: SignedDuration,
-    /// The first wait of the loop brake. Zero turns the brake off.
+    /// The first wait of the eviction back-off. Zero turns it off.
     pub eviction_backoff: SignedDuration,
     /// How long a resize may stay deferred, or in error.
     pub resize_deferred_timeout: SignedDuration,
@@ -69,7 +69,7 @@ impl Settings {
     }
 }
 
-/// Where a VPA has a say beside the flags.
+/// The settings that a VPA can override.
 impl Vpa {
     /// Its own `minReplicas` if it has a valid one, else the default of `settings`.
     pub(super) fn effective_min_replicas(&self, settings: &Settings) -> u32 {

@@ -1,4 +1,4 @@
-//! The objects that decisions are made from, and the two ways to ask for them.
+//! The objects of one namespace, and the two entry points: `pass` for the controller, and `explain`.
 
 use super::assess::{Assessor, active_mode};
 use super::control::{Control, Controlled};

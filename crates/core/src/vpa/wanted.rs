@@ -93,7 +93,7 @@ pub(super) fn managed_containers<'a>(pod: &'a Pod, vpa: &Vpa, ranges: &Ranges<'_
     containers
 }
 
-/// The containers that the admission controller saw, if it says. One that was injected later is beyond its reach.
+/// The containers that the admission controller saw, if the pod lists them. It cannot change one injected later.
 fn observed_containers(pod: &Pod) -> Option<Vec<&str>> {
     let list = pod.metadata.annotations.get(OBSERVED)?;
     let names: Vec<_> = if list.is_empty() { Vec::new() } else { list.split(", ").collect() };
@@ -131,13 +131,13 @@ impl Subject {
         positive(self.current.limits.get(resource)).or(positive(default))
     }
 
-    /// The limit that stands to `value` as the present limit does to the present request.
+    /// The limit for the request `value` that keeps the current ratio of limit to request.
     fn scaled_limit(&self, resource: Resource, value: i64, default: Option<i64>) -> Option<i64> {
         let limit = self.limit(resource, default)?;
         Some(self.request(resource).map_or(value, |request| scale_down(limit, value, request)))
     }
 
-    /// Brings a request within the container's LimitRange, and then within its policy, which so has the last word.
+    /// Clamps a request to the container's LimitRange, and then to the VPA's container policy, which wins.
     fn fit(&self, resource: Resource, value: i64, range: Range) -> i64 {
         let highest = range.max.zip(self.limit(resource, range.default)).map(|(max, limit)| {
             // The maximum binds the limit, which moves with the request.
