@@ -51,7 +51,16 @@ fn a_sidecar_that_restarts_by_policy_is_resized_and_aborted() {
     wait_for(&t, "web", "Blocked", "RestartRequired");
 
     let sidecar = || t.pods("app=web")[0]["status"]["initContainerStatuses"][0].take();
+    let budget = json!({"maxUnavailable": 0, "selector": {"matchLabels": {"app": "web"}}});
+    t.apply(
+        json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web"}, "spec": budget}),
+    );
+    t.wait("pdb/web", |pdb| pdb["status"]["currentHealthy"] == 1);
     t.patch("rcan/web", json!({"spec": {"safety": {"allowContainerRestart": true}}}));
+    wait_for(&t, "web", "Resizing", "PdbBlocked");
+    assert_eq!(sidecar()["restartCount"], 0);
+
+    t.patch("pdb/web", json!({"spec": {"maxUnavailable": 1}}));
     wait_for(&t, "web", "Observing", "Pausing");
     assert_eq!(
         (&sidecar()["resources"]["requests"], &sidecar()["restartCount"]),
