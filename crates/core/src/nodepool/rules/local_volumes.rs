@@ -67,6 +67,7 @@ impl<'a> NodeFinder<'a> {
         });
         let mut nodes = narrowest.min_by_key(Vec::len).unwrap_or_else(|| self.nodes.clone());
         nodes.retain(|node| term.matches_node(node));
+        nodes.sort_by_key(|node| node.name());
         nodes.dedup_by_key(|node| node.name());
         nodes
     }

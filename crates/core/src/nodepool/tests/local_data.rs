@@ -44,6 +44,13 @@ fn a_volume_is_local_if_any_key_but_a_zone_or_region_singles_out_a_node() {
 }
 
 #[test]
+fn a_value_that_is_listed_twice_still_singles_out_its_node() {
+    let world = World::new(&["a", "b"]).node("a", labelled("disk", "1")).node("b", labelled("disk", "2"));
+    let twice = json!({"key": "disk", "operator": "In", "values": ["1", "2", "1"]});
+    assert!(holds_data(&world.volume(pinned_by(&[twice])), "a"));
+}
+
+#[test]
 fn every_form_of_node_affinity_can_pin_a_volume() {
     let place = |rack, slot| json!({"metadata": {"labels": {"rack": rack, "slot": slot}}});
     let world = World::new(&["a", "b", "c"]).node("a", place("1", "1")).node("b", place("1", "2"));
