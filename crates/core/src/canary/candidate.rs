@@ -3,7 +3,7 @@
 use super::api::Selection;
 use super::api::{RefreshMode, RefreshPolicy};
 use super::pass::{Command, Flow, Pass, error, wait};
-use super::resources::{Half, request_above_limit};
+use super::resources::{RequestOrLimit, request_above_limit};
 use super::snapshot::Target;
 use super::{Reason, ResourceMap};
 use crate::model::vpa::Recommendation;
@@ -47,7 +47,7 @@ pub(super) struct Candidate {
 
 impl Candidate {
     pub fn moves_enough(&self, policy: &RefreshPolicy) -> bool {
-        self.values.values().filter(|value| value.half == Half::Requests).any(|request| {
+        self.values.values().filter(|value| value.bound == RequestOrLimit::Requests).any(|request| {
             let threshold = match request.resource {
                 Resource::Cpu => policy.minimum_cpu_delta_percent,
                 Resource::Memory => policy.minimum_memory_delta_percent,

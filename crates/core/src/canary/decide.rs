@@ -56,7 +56,7 @@ impl Pass<'_> {
             Action::Error => Phase::Blocked,
             _ => Phase::Waiting,
         });
-        if phase == Phase::Blocked && !(self.canary.status.phase == phase && self.said("Ready", reason)) {
+        if phase == Phase::Blocked && !(self.canary.status.phase == phase && self.had_reason("Ready", reason)) {
             self.warn(Reason::Blocked, format!("{reason}: {message}"));
         }
         self.report(phase, reason, &message);

@@ -2,7 +2,7 @@
 
 use super::candidate::Candidate;
 use super::pass::{Flow, Pass, error, wait};
-use super::resources::Half;
+use super::resources::RequestOrLimit;
 use super::snapshot::Target;
 use super::{Purpose, Reason, Resize, ResourceMap, pods, progress};
 use crate::pod::{QosClass, Resource};
@@ -20,7 +20,7 @@ pub fn resizable(pass: &Pass<'_>, target: &Target<'_>, candidate: &Candidate) ->
     }
     if pass.settings.server_minor_version < 34 {
         let mut memory_limits =
-            changes().filter(|value| (value.half, value.resource) == (Half::Limits, Resource::Memory));
+            changes().filter(|value| (value.bound, value.resource) == (RequestOrLimit::Limits, Resource::Memory));
         if let Some(value) = memory_limits.find(|value| !pods::restarts(template, value)) {
             let message =
                 format!("before Kubernetes 1.34, {value} can be lowered, or rolled back, only with a restart");

@@ -25,7 +25,7 @@ pub fn pass(pass: &mut Pass<'_>) -> End {
 
     let candidate = candidate::find(pass, target)?;
     obey_retry(pass, &candidate);
-    require_news(pass, &candidate)?;
+    require_untried_candidate(pass, &candidate)?;
     require_thresholds(pass, &candidate)?;
 
     gates::resizable(pass, target, &candidate)?;
@@ -61,10 +61,10 @@ fn review_result(pass: &mut Pass<'_>, target: &Target<'_>) {
     pass.status.recommendation.validated_revision = None;
     pass.status.persistence = Persistence::default();
     yield_to_user(pass);
-    let holder = &target.holder_reference;
+    let template_owner = &target.template_owner_ref;
     pass.warn(
         Reason::Superseded,
-        format!("the resources of {holder} were changed, so the validated values are dropped"),
+        format!("the resources of {template_owner} were changed, so the validated values are dropped"),
     );
 }
 
@@ -95,7 +95,7 @@ fn obey_retry(pass: &mut Pass<'_>, candidate: &Candidate) {
     }
 }
 
-fn require_news(pass: &Pass<'_>, candidate: &Candidate) -> Flow {
+fn require_untried_candidate(pass: &Pass<'_>, candidate: &Candidate) -> Flow {
     if candidate.values == candidate.baseline {
         return Verdict::new(Action::None, Reason::NoChange, result::describe(pass)).then(result::resting_phase(pass));
     }

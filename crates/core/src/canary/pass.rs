@@ -182,7 +182,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Whether the stored condition of this type already has this reason.
-    pub fn said(&self, r#type: &str, reason: Reason) -> bool {
+    pub fn had_reason(&self, r#type: &str, reason: Reason) -> bool {
         self.canary.status.condition(r#type).is_some_and(|condition| condition.reason == reason.to_string())
     }
 }

@@ -1,8 +1,8 @@
 //! Reads the resources of a pod or a template, and how far the kubelet has got with a resize.
 
 use super::ResourceMap;
-use super::resources::{Half, Value, overlay};
-use crate::pod::{ConditionType, Pod, PodCondition, PodSpec, QosClass, Resource};
+use super::resources::{RequestOrLimit, Value, overlay};
+use crate::pod::{ConditionType, Pod, PodCondition, PodSpec, QosClass};
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
@@ -59,10 +59,9 @@ fn is_settled_at(pod: &Pod, values: &ResourceMap) -> bool {
 pub fn is_in_force(pod: &Pod, value: &Value<'_>) -> bool {
     let resources = pod.status.container(value.container).and_then(|status| status.resources);
     let Some(reported) = resources.and_then(|resources| value.within(&resources)) else { return false };
-    let rounded = match (value.resource, value.half) {
-        (Resource::Cpu, Half::Limits) => value.amount.saturating_add(9) / 10 * 10,
-        (Resource::Cpu, Half::Requests) => value.amount.max(2),
-        (Resource::Memory, _) => value.amount,
+    let rounded = match value.bound {
+        RequestOrLimit::Requests => value.resource.request_in_kernel(value.amount),
+        RequestOrLimit::Limits => value.resource.limit_in_kernel(value.amount),
     };
     reported == value.amount || reported == rounded
 }

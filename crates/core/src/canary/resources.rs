@@ -65,9 +65,11 @@ impl ResourceMap {
     /// Each request and limit that is listed.
     pub(super) fn values(&self) -> impl Iterator<Item = Value<'_>> {
         self.iter().flat_map(|(container, resources)| {
-            let places = [Half::Requests, Half::Limits].into_iter().flat_map(|half| Resource::ALL.map(|r| (half, r)));
-            places.filter_map(move |(half, resource)| {
-                Some(Value { container, half, resource, amount: half.get(resources, resource)? })
+            let places = [RequestOrLimit::Requests, RequestOrLimit::Limits]
+                .into_iter()
+                .flat_map(|bound| Resource::ALL.map(|r| (bound, r)));
+            places.filter_map(move |(bound, resource)| {
+                Some(Value { container, bound, resource, amount: bound.get(resources, resource)? })
             })
         })
     }
@@ -94,8 +96,8 @@ impl ResourceMap {
     /// A hash of these values, in ten hex digits. `failedRevisions` stores it, so the hashed text must never change.
     pub(super) fn revision(&self) -> String {
         let mut hash = Sha256::new();
-        for Value { container, half, resource, amount } in self.values() {
-            hash.update(format!("{container}/{}/{}={amount}\n", half.name(), resource.name()));
+        for Value { container, bound, resource, amount } in self.values() {
+            hash.update(format!("{container}/{}/{}={amount}\n", bound.name(), resource.name()));
         }
         let leading = hash.finalize().iter().take(5).fold(0_u64, |number, byte| number << 8 | u64::from(*byte));
         format!("{leading:010x}")
@@ -112,7 +114,7 @@ impl FromIterator<(Text, Resources)> for ResourceMap {
 #[derive(Clone, Copy)]
 pub(super) struct Value<'a> {
     pub container: &'a Text,
-    pub half: Half,
+    pub bound: RequestOrLimit,
     pub resource: Resource,
     pub amount: i64,
 }
@@ -124,23 +126,23 @@ impl Value<'_> {
     }
 
     pub fn within(&self, resources: &Resources) -> Option<i64> {
-        self.half.get(resources, self.resource)
+        self.bound.get(resources, self.resource)
     }
 }
 
 impl fmt::Display for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}.{}", self.container, self.half.name(), self.resource.name())
+        write!(f, "{} {}.{}", self.container, self.bound.name(), self.resource.name())
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Half {
+pub(super) enum RequestOrLimit {
     Requests,
     Limits,
 }
 
-impl Half {
+impl RequestOrLimit {
     pub fn name(self) -> &'static str {
         match self {
             Self::Requests => "requests",

@@ -38,7 +38,7 @@ pub fn review(pass: &mut Pass<'_>, target: &Target<'_>) -> bool {
             pass.status.persistence.persisted_at = Some(pass.now);
             pass.note(
                 Reason::Persisted,
-                format!("the template of {} has the validated values", target.holder_reference),
+                format!("the template of {} has the validated values", target.template_owner_ref),
             );
         }
         (Some(Standing::Pending), _) => pass.status.persistence.persisted_at = None,
@@ -100,12 +100,12 @@ pub fn promote(pass: &mut Pass<'_>, run: &Validation, target: &Target<'_>) -> En
 }
 
 /// What to set, if a GitOps tool would undo the webhook's change in a second rollout.
-pub fn git_ops_advice(spec: &Spec, holder: &Workload) -> Option<String> {
-    holder.tracked_by().filter(|_| !spec.persistence.git_ops.enabled).map(|tool| {
+pub fn git_ops_advice(spec: &Spec, template_owner: &Workload) -> Option<String> {
+    template_owner.tracked_by().filter(|_| !spec.persistence.git_ops.enabled).map(|tool| {
         format!(
             "{tool} tracks {} and would undo the validated values; \
              set the canary's spec.persistence.gitOps.enabled, or commit its status.persistence.patch",
-            holder.metadata.name
+            template_owner.metadata.name
         )
     })
 }
@@ -114,9 +114,9 @@ pub fn git_ops_advice(spec: &Spec, holder: &Workload) -> Option<String> {
 pub fn report_persistence(pass: &mut Pass<'_>, reason: Reason, message: &str) {
     let awaiting =
         pass.target.ok().filter(|_| resting_phase(pass) == Phase::AwaitingPersistence && pass.fault().is_none());
-    match awaiting.and_then(|target| git_ops_advice(pass.spec, target.holder)) {
+    match awaiting.and_then(|target| git_ops_advice(pass.spec, target.template_owner)) {
         Some(advice) => {
-            if !pass.said("Persisted", Reason::GitOpsDetected) {
+            if !pass.had_reason("Persisted", Reason::GitOpsDetected) {
                 pass.warn(Reason::GitOpsDetected, &advice);
             }
             pass.set_condition("Persisted", false, Reason::GitOpsDetected, &advice);
@@ -127,7 +127,7 @@ pub fn report_persistence(pass: &mut Pass<'_>, reason: Reason, message: &str) {
 
 /// A strategic merge patch, in YAML, for the workload that has the pod template.
 fn patch(target: &Target<'_>, values: &ResourceMap) -> String {
-    let WorkloadRef { kind, name } = &target.holder_reference;
+    let WorkloadRef { kind, name } = &target.template_owner_ref;
     let kind = kind.kind();
     let (api_version, name) = (&kind.api_version, quoted(name));
     let mut lines = vec![format!("apiVersion: {api_version}\nkind: {kind}\nmetadata:\n  name: {name}")];
@@ -141,8 +141,8 @@ fn patch(target: &Target<'_>, values: &ResourceMap) -> String {
         for (name, _) in list {
             lines.push(format!("        - name: {}\n          resources:", quoted(name)));
             let own: Vec<_> = values.values().filter(|value| value.container == *name).collect();
-            for half in own.chunk_by(|a, b| a.half == b.half) {
-                lines.push(format!("            {}:", half[0].half.name()));
+            for half in own.chunk_by(|a, b| a.bound == b.bound) {
+                lines.push(format!("            {}:", half[0].bound.name()));
                 lines.extend(half.iter().map(|value| {
                     format!("              {}: {}", value.resource.name(), quoted(&value.resource.format(value.amount)))
                 }));

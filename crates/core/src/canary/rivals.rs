@@ -7,8 +7,11 @@ use super::{Canary, Reason};
 /// The conflict with another canary or an active VPA, if there is one.
 pub fn contender(pass: &Pass<'_>, target: &Target<'_>) -> Option<(Reason, String)> {
     if let Some(rival) = rival(pass, target) {
-        let (name, holder) = (&rival.metadata.name, &target.holder_reference);
-        return Some((Reason::Conflict, format!("canary {name} has precedence on {holder}; delete one of the two")));
+        let (name, template_owner) = (&rival.metadata.name, &target.template_owner_ref);
+        return Some((
+            Reason::Conflict,
+            format!("canary {name} has precedence on {template_owner}; delete one of the two"),
+        ));
     }
     let vpa = pass.snapshot.active_vpa(target).filter(|_| !pass.spec.safety.allow_active_vpa)?;
     let (name, target) = (&vpa.metadata.name, &target.reference);
@@ -17,7 +20,7 @@ pub fn contender(pass: &Pass<'_>, target: &Target<'_>) -> Option<(Reason, String
 }
 
 pub fn rival<'a>(pass: &Pass<'a>, target: &Target<'_>) -> Option<&'a Canary> {
-    pass.snapshot.first_for(&target.holder_reference).filter(|first| first.metadata.name != pass.canary.metadata.name)
+    pass.snapshot.first_for(&target.template_owner_ref).filter(|first| first.metadata.name != pass.canary.metadata.name)
 }
 
 /// Keeps this generation of the canary from fighting the user over the template's resources.

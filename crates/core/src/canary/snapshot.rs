@@ -37,8 +37,8 @@ pub(super) struct Target<'a> {
     pub reference: WorkloadRef,
     pub workload: &'a Workload,
     /// The workload that has the template: the target, or the Deployment that a Rollout borrows it from.
-    pub holder_reference: WorkloadRef,
-    pub holder: &'a Workload,
+    pub template_owner_ref: WorkloadRef,
+    pub template_owner: &'a Workload,
     /// The template's values.
     pub resources: ResourceMap,
     /// The live pods, in the order in which the canary takes them.
@@ -53,7 +53,7 @@ pub(super) enum NoTarget {
 
 impl<'a> Target<'a> {
     pub fn template(&self) -> &'a PodSpec {
-        &self.holder.template.spec
+        &self.template_owner.template.spec
     }
 
     pub fn revision(&self) -> &'a str {
@@ -61,7 +61,7 @@ impl<'a> Target<'a> {
     }
 
     pub fn is_updating(&self) -> bool {
-        self.workload.is_updating(self.reference.kind, self.holder)
+        self.workload.is_updating(self.reference.kind, self.template_owner)
     }
 
     pub fn replicas(&self) -> usize {
@@ -73,7 +73,7 @@ impl<'a> Target<'a> {
     }
 
     pub fn is_target_of(&self, vpa: &Vpa) -> bool {
-        [&self.reference, &self.holder_reference].iter().any(|it| it.is(&vpa.target.kind, &vpa.target.name))
+        [&self.reference, &self.template_owner_ref].iter().any(|it| it.is(&vpa.target.kind, &vpa.target.name))
     }
 }
 
@@ -92,21 +92,25 @@ impl<'a> Snapshot<'a> {
         let reference =
             reference.ok_or_else(|| NoTarget::Unsupported("spec.targetRef names no workload".to_owned()))?;
         let workload = find(&reference)?;
-        let holder_reference = self.holder_of(canary).ok_or_else(|| {
+        let template_owner_ref = self.template_owner_of(canary).ok_or_else(|| {
             NoTarget::Unsupported(format!(
                 "the workloadRef of {reference} is not a Deployment, the only kind supported"
             ))
         })?;
-        let holder = find(&holder_reference)?;
+        let template_owner = find(&template_owner_ref)?;
         let mut pods = self.pods_of(reference.kind, &workload.metadata);
         pods::sort_by_stable_hash(&mut pods, &canary.metadata.uid);
-        let resources = pods::resources(&holder.template.spec);
-        Ok(Target { reference, workload, holder_reference, holder, resources, pods })
+        let resources = pods::resources(&template_owner.template.spec);
+        Ok(Target { reference, workload, template_owner_ref, template_owner, resources, pods })
     }
 
     /// The canary that may act on a template: one in a run, else the oldest that is not being deleted.
-    pub(super) fn first_for(&self, holder: &WorkloadRef) -> Option<&'a Canary> {
-        let rivals = self.canaries.iter().copied().filter(|canary| self.holder_of(canary).as_ref() == Some(holder));
+    pub(super) fn first_for(&self, template_owner: &WorkloadRef) -> Option<&'a Canary> {
+        let rivals = self
+            .canaries
+            .iter()
+            .copied()
+            .filter(|canary| self.template_owner_of(canary).as_ref() == Some(template_owner));
         rivals.min_by_key(|canary| {
             let meta = &canary.metadata;
             // One that was never stored is the youngest.
@@ -130,7 +134,7 @@ impl<'a> Snapshot<'a> {
         found.map(|(_, workload)| *workload)
     }
 
-    fn holder_of(&self, canary: &Canary) -> Option<WorkloadRef> {
+    fn template_owner_of(&self, canary: &Canary) -> Option<WorkloadRef> {
         let target = canary.spec.target_ref.workload()?;
         let rollout = (target.kind == WorkloadKind::Rollout).then(|| self.workload(&target)).flatten();
         let Some(borrowed) = rollout.and_then(|rollout| rollout.borrowed_from.as_deref()) else {

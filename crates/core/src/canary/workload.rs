@@ -86,7 +86,7 @@ impl Workload {
         .unwrap_or_default()
     }
 
-    pub(super) fn is_updating(&self, kind: WorkloadKind, holder: &Self) -> bool {
+    pub(super) fn is_updating(&self, kind: WorkloadKind, template_owner: &Self) -> bool {
         let status = self.status.clone().unwrap_or_default();
         let replacing = status.updated_replicas != self.replicas() || status.updated_replicas != status.replicas;
         is_behind(status.observed_generation.as_ref(), self)
@@ -98,7 +98,7 @@ impl Workload {
                     let borrows = self.borrowed_from.is_some();
                     replacing
                         || status.current_pod_hash != status.stable_rs
-                        || borrows && is_behind(status.workload_observed_generation.as_ref(), holder)
+                        || borrows && is_behind(status.workload_observed_generation.as_ref(), template_owner)
                 }
             }
     }

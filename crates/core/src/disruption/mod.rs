@@ -1,8 +1,8 @@
 //! Whether a pod may be evicted or restarted now. Every controller that disrupts pods asks here.
 //!
 //! The rule follows the Eviction API, so that no call is made only to be refused. It adds what the API server does not
-//! look at: resizes that restart containers, and the groups of a LeaderWorkerSet. [`pdb`](crate::pdb) decides which
-//! budgets there should be.
+//! look at. The controllers that resize pods also count the restarts that are yet to come, and the VPA updater takes
+//! down one group of a LeaderWorkerSet at a time. [`pdb`](crate::pdb) decides which budgets there should be.
 
 mod blocked;
 #[cfg(test)]

@@ -22,7 +22,7 @@ impl<'a> Pods<'a> {
 }
 
 /// PDBs that exist or are planned.
-pub(super) struct Claims<'a> {
+pub(super) struct PdbIndex<'a> {
     pods: &'a Pods<'a>,
     names: Vec<String>,
     by_label: ByLabels<'a, usize>,
@@ -30,7 +30,7 @@ pub(super) struct Claims<'a> {
     by_sort: Vec<Option<usize>>,
 }
 
-impl<'a> Claims<'a> {
+impl<'a> PdbIndex<'a> {
     pub fn new(pods: &'a Pods<'a>) -> Self {
         Self { pods, names: Vec::new(), by_label: ByLabels::from_iter([]), by_sort: vec![None; pods.count] }
     }

@@ -1,6 +1,6 @@
 //! Decides the PDBs of a whole namespace at once, so that no two share a pod or a name.
 
-use super::overlap::{Claims, Pods};
+use super::overlap::{PdbIndex, Pods};
 use super::resolve::{self, Resolution, Winner};
 use super::{Decision, Notice, NoticeReason, Pdb, Policy, Reason, Settings, Workload, WorkloadKind, keys};
 use crate::leader_worker_set::NAME_LABEL;
@@ -71,7 +71,7 @@ pub fn plan<'a>(snapshot: &Snapshot<'a>, settings: &Settings, now: Timestamp) ->
     let pods = Pods::new(&pod_labels);
     let mut decisions: Vec<_> = workloads.iter().map(|(kind, workload)| Decision::open(*kind, workload)).collect();
 
-    let (mut users, mut managed) = (Claims::new(&pods), Claims::new(&pods));
+    let (mut users, mut managed) = (PdbIndex::new(&pods), PdbIndex::new(&pods));
     let mut names = HashSet::new();
     for &pdb in &snapshot.pdbs {
         match snapshot.owner_of(pdb) {
@@ -119,10 +119,10 @@ pub fn plan<'a>(snapshot: &Snapshot<'a>, settings: &Settings, now: Timestamp) ->
     decisions
 }
 
-fn keep<'a>(pdb: &'a Pdb, claims: &mut Claims<'a>, names: &mut HashSet<String>) {
+fn keep<'a>(pdb: &'a Pdb, index: &mut PdbIndex<'a>, names: &mut HashSet<String>) {
     names.insert(pdb.metadata.name.to_string());
     if let Some(selector) = &pdb.spec.selector {
-        claims.add(&pdb.metadata.name, selector);
+        index.add(&pdb.metadata.name, selector);
     }
 }
 
@@ -147,7 +147,7 @@ impl<'a> Decision<'a> {
         winner: Option<Winner<'a>>,
         policies: &[&Policy],
         selector: &'s Selector,
-        users: &Claims<'s>,
+        users: &PdbIndex<'s>,
         settings: &Settings,
     ) -> Result<Resolution<'a>, (Reason, Option<Notice>)> {
         let (kind, workload) = (self.kind, self.workload);

@@ -48,7 +48,7 @@ impl Assessor<'_> {
             return Err(Reason::NotLive.because("the pod is unscheduled, finished or being deleted").into());
         }
         let mode = active_mode(vpa, settings)?;
-        not_in_other_hands(subject)?;
+        check_no_canary_or_boost(subject)?;
 
         let containers = managed_containers(pod, vpa, self.ranges);
         if containers.is_empty() {
@@ -142,7 +142,7 @@ pub(super) fn active_mode(vpa: &Vpa, settings: &Settings) -> Result<Mode, Refusa
 }
 
 /// Refuses a pod whose resources a ResourceCanary or a CPU startup boost has changed on purpose.
-fn not_in_other_hands(Controlled { pod, top, .. }: Controlled<'_>) -> Result<(), Refusal> {
+fn check_no_canary_or_boost(Controlled { pod, top, .. }: Controlled<'_>) -> Result<(), Refusal> {
     if let Some(canary) = top.workload.metadata.annotations.get(HOLD) {
         return Err(Reason::CanaryInProgress.because(format!(
             "ResourceCanary {canary} is validating {} {}; updates go on when its run ends",

@@ -48,7 +48,7 @@ pub enum Outcome {
 #[derive(Clone, Debug, Default)]
 pub struct History {
     /// When each group's cooldown ends, by the kind and name of its controller.
-    rests: BTreeMap<(Text, Text), Timestamp>,
+    cooldowns: BTreeMap<(Text, Text), Timestamp>,
     /// By the pod's uid.
     retries: BTreeMap<Text, Retry>,
     /// By the pod's uid.
@@ -83,7 +83,7 @@ impl History {
         let pods: BTreeMap<_, _> = pass.decisions.iter().map(|it| (&it.pod.metadata.uid, it.budget_room)).collect();
         let groups: BTreeSet<_> = pass.decisions.iter().map(|decision| group_of(&decision.pod)).collect();
         // Between an eviction and the replacement a group can be without pods, and its cooldown must outlast that.
-        self.rests.retain(|(kind, name), ends| pass.at < *ends || groups.contains(&(kind, name)));
+        self.cooldowns.retain(|(kind, name), ends| pass.at < *ends || groups.contains(&(kind, name)));
         self.refused.retain(|uid, _| pods.contains_key(uid));
         self.retries.retain(|uid, retry| {
             let Some(room) = pods.get(uid) else { return false };
@@ -105,7 +105,7 @@ impl History {
                 let waits = |other: &Decision| other.reason == Reason::RateLimited && group_of(&other.pod) == group;
                 let goes_on = *outcome == Outcome::Done && pass.decisions.iter().any(waits);
                 let ends = if goes_on { now } else { after(now, settings.rest) };
-                self.rests.insert((group.0.into(), group.1.into()), ends);
+                self.cooldowns.insert((group.0.into(), group.1.into()), ends);
 
                 let last = self.round.or_else(|| Round::of(&pass.vpa));
                 if decision.action == Action::Evict
@@ -148,14 +148,14 @@ impl History {
     }
 
     /// Refuses while the group is in its cooldown. After a restart, the pods' `resized_at` stands in for the history.
-    pub(super) fn has_rested(
+    pub(super) fn check_cooldown(
         &self,
         Owner { kind, name, .. }: &Owner,
         resized_at: Option<Timestamp>,
         settings: &Settings,
         clock: &Clock,
     ) -> Result<(), Refusal> {
-        let remembered = self.rests.get(&(kind.clone(), name.clone())).copied();
+        let remembered = self.cooldowns.get(&(kind.clone(), name.clone())).copied();
         if remembered.or(resized_at.map(|at| after(at, settings.rest))).is_some_and(|ends| clock.is_before(ends)) {
             let rest = crate::duration::format(settings.rest);
             return Err(Reason::Settling

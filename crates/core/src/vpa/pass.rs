@@ -145,7 +145,7 @@ fn admit<'a>(
     let (action, disruptive) = (update.action(), update.method.is_disruptive());
     let gated = disruptive || !settings.in_place_skips_budget;
     if let Some(history) = history {
-        history.has_rested(group.owner, group.resized_at, settings, clock)?;
+        history.check_cooldown(group.owner, group.resized_at, settings, clock)?;
     }
     if gated {
         let limits = Limits {

@@ -31,6 +31,16 @@ impl Resource {
             Self::Memory => Bytes(amount).to_string(),
         }
     }
+
+    /// The kernel gives no container less than two CPU shares.
+    pub(crate) fn request_in_kernel(self, request: i64) -> i64 {
+        if self == Self::Cpu { request.max(2) } else { request }
+    }
+
+    /// The container runtime may round a CPU limit up to a multiple of 10m.
+    pub(crate) fn limit_in_kernel(self, limit: i64) -> i64 {
+        if self == Self::Cpu { limit.saturating_add(9) / 10 * 10 } else { limit }
+    }
 }
 
 /// The CPU and memory entries of a resource list. Other resources are not read.
@@ -97,10 +107,8 @@ impl Resources {
     /// the kernel's units, and may come back rounded up.
     pub(crate) fn are_reported_as(self, reported: Self, resource: Resource) -> bool {
         let (request, limit) = (self.requests.get(resource), self.limits.get(resource));
-        let (rounded_request, rounded_limit) = match resource {
-            Resource::Cpu => (request.map(|cpu| cpu.max(2)), limit.map(|cpu| cpu.saturating_add(9) / 10 * 10)),
-            Resource::Memory => (request, limit),
-        };
+        let rounded_request = request.map(|amount| resource.request_in_kernel(amount));
+        let rounded_limit = limit.map(|amount| resource.limit_in_kernel(amount));
         [request, rounded_request].contains(&reported.requests.get(resource))
             && [limit, rounded_limit].contains(&reported.limits.get(resource))
     }
