@@ -14,7 +14,7 @@ use crate::lease::{Candidacy, Elector, LeaseSettings};
 use crate::listener::{self, Limits, ListenAddr};
 use crate::metrics::common::{BUILD_INFO, LEADER};
 use crate::queue::Reconciled;
-use crate::{Api, Cache, Events, Metrics, Queue, Workers, logging};
+use crate::{Api, Cache, Events, Metrics, Queue, Store, Workers, Writer, logging};
 use anyhow::{anyhow, bail};
 use axum::Router;
 use futures::FutureExt;
@@ -93,6 +93,7 @@ impl Settings {
 /// A running controller.
 pub struct App {
     pub api: Api,
+    pub writer: Writer,
     pub events: Events,
     pub metrics: Metrics,
     pub health: Health,
@@ -100,10 +101,8 @@ pub struct App {
     tasks: JoinSet<anyhow::Error>,
     /// Of the Lease, and of the health and metrics listeners.
     second_thread: Handle,
-    /// One for each cache; resolves once nothing needs to wait for it.
-    syncs: Vec<BoxFuture<'static, ()>>,
-    /// One for each cache; true while it has lost its sync.
-    lapses: Vec<Box<dyn Fn() -> bool + Send + Sync>>,
+    /// The caches that are watched.
+    store: Store,
     elector: Option<Elector>,
     started: Arc<AtomicBool>,
     leading: Arc<AtomicBool>,
@@ -124,6 +123,7 @@ impl App {
             let _entered = second_thread.enter();
             Elector::new(connector.api()?, settings.lease)
         });
+        let limited = api.limited_to(settings.rate);
         let mut app = Self {
             // Events have a limit of their own, so that a backlog of them delays no write.
             events: Events::start(
@@ -131,14 +131,14 @@ impl App {
                 component,
             ),
             elector: elector.transpose()?,
-            api: api.limited_to(settings.rate),
+            writer: Writer::new(limited.clone(), flags.dry_run),
+            api: limited,
             metrics,
             health: Health::default(),
             dry_run: flags.dry_run,
             tasks: JoinSet::new(),
             second_thread,
-            syncs: Vec::new(),
-            lapses: Vec::new(),
+            store: Store::default(),
             started: Arc::default(),
             leading: Arc::default(),
             stop: stop_signal()?.shared(),
@@ -190,19 +190,19 @@ impl App {
         slim: impl FnMut(W) -> Option<T> + Send + 'static,
         on_change: impl Fn(&Change<T>) + Send + Sync + 'static,
     ) {
-        self.spawn("a watch", cache::watch(self.api.clone(), cache.clone(), slim, on_change).map(Ok));
-        let [probed, lapsed, awaited] = [cache; 3].map(Cache::clone);
-        self.lapses.push(Box::new(move || lapsed.awaited().is_some()));
-        self.health.ready.add(move || probed.awaited().map(|query| format!("waiting for {query}")));
-        self.syncs.push(Box::pin(async move {
-            awaited.state_changes().wait_for(|()| awaited.awaited().is_none()).await.ok();
-        }));
+        self.follow(&cache.clone().slimmed(slim), on_change);
     }
 
-    /// Resolves once every cache watched so far has synced; `false` if the process was told to stop first.
-    async fn synced(&mut self) -> anyhow::Result<bool> {
-        let syncs = futures::future::join_all(std::mem::take(&mut self.syncs));
-        Ok(self.until_stopped(syncs).await?.is_some())
+    /// Keeps `cache` up to date, and holds readiness and reconciling back whenever it is not synced.
+    pub fn follow<T: PartialEq + Send + Sync + 'static>(
+        &mut self,
+        cache: &Cache<T>,
+        on_change: impl Fn(&Change<T>) + Send + Sync + 'static,
+    ) {
+        self.spawn("a watch", cache::watch(self.api.clone(), cache.clone(), on_change).map(Ok));
+        self.store.add(cache);
+        let cache = cache.clone();
+        self.health.ready.add(move || cache.awaited().map(|query| format!("waiting for {query}")));
     }
 
     /// Reconciles the keys of `queue` while this process leads, until it is told to stop.
@@ -221,7 +221,8 @@ impl App {
             self.health.ready.add(elector.readiness());
         }
         self.started.store(true, Ordering::Relaxed);
-        if !self.synced().await? {
+        let store = self.store.clone();
+        if self.until_stopped(store.synced()).await?.is_none() {
             return Ok(());
         }
         tracing::info!("caches have synced");
@@ -239,7 +240,7 @@ impl App {
                     None => std::future::pending().await,
                 }
             };
-            let is_paused = || self.lapses.iter().any(|has_lapsed| has_lapsed());
+            let is_paused = || !store.is_synced();
             tokio::select! {
                 biased;
                 () = expired => bail!("could not renew the Lease in time"),

@@ -57,7 +57,12 @@ impl Event {
 
     /// A `Warning` Event: something needs attention from a person.
     pub fn warning(kind: &Kind, object: &Meta, reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { warning: true, ..Self::normal(kind, object, reason, message) }
+        Self::normal(kind, object, reason, message).warning_if(true)
+    }
+
+    /// Makes it a Warning if `warning` is true.
+    pub fn warning_if(self, warning: bool) -> Self {
+        Self { warning, ..self }
     }
 
     /// Sends this message for this object at most once in `time`; a repeat raises the count of the same Event.

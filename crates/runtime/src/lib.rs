@@ -1,8 +1,8 @@
 //! The I/O that every trimtab controller needs. The rules are in `trimtab-core`.
 //!
 //! A controller parses its flags with [`cli`], starts an [`App`], feeds [`Cache`]s from watches whose changes push
-//! keys onto a [`Queue`], and hands that queue to [`App::run`] with a function that decides and writes. Its
-//! `explain` command gets the same objects from [`explain`].
+//! keys onto a [`Queue`], and hands that queue to [`App::run`] with a function that decides and writes. It writes
+//! through a [`Writer`]. Its [`explain`] command fills the same caches once, through their [`Store`].
 
 pub mod api;
 pub mod app;
@@ -20,14 +20,16 @@ pub mod webhook;
 mod backoff;
 mod completions;
 mod logging;
+mod writer;
 
 pub use api::{Api, ApiError, Patch, Query, Versioned};
 pub use app::{App, Settings, main};
 pub use backoff::Backoff;
-pub use cache::Cache;
+pub use cache::{Cache, Store};
 pub use events::{Event, Events};
 pub use metrics::Metrics;
 pub use queue::{Queue, Workers};
+pub use writer::{PendingWrites, Writer, Written};
 
 use std::sync::{Mutex, MutexGuard};
 

@@ -15,9 +15,9 @@ pub enum ApiError {
     Status(Box<Status>),
     #[error("the API server did not answer in time")]
     Timeout,
-    /// A cache is empty because RBAC forbids its kind or the CRD is missing, so its objects are unknown.
-    #[error("{0} cannot be watched at present")]
-    Unwatched(String),
+    /// A cache cannot answer, because it is not synced or could not decode an object.
+    #[error("{0}")]
+    Unknown(String),
     #[error("cannot reach the API server: {}", root_cause(.0))]
     Transport(Box<kube::Error>),
     #[error("cannot read the API server's answer: {0}")]
@@ -46,6 +46,11 @@ impl ApiError {
     /// The object changed since it was read or, for a create, exists already.
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)
+    }
+
+    /// The object has changed or gone since it was read.
+    pub fn is_outdated(&self) -> bool {
+        self.is_conflict() || self.is_not_found()
     }
 
     /// Whether the write certainly did not happen. After any other failure it may have.

@@ -10,7 +10,7 @@ pub struct Patch {
     pub(super) body: kube::api::Patch<Value>,
     pub(super) subresource: Option<&'static str>,
     pub(super) manager: Option<String>,
-    pub(super) dry_run: bool,
+    pub(crate) dry_run: bool,
 }
 
 impl Patch {

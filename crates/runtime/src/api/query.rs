@@ -4,7 +4,7 @@ use std::fmt;
 use trimtab_core::object::{Kind, Text};
 
 /// Objects of one kind, in all namespaces unless narrowed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Query {
     pub kind: Kind,
     pub namespace: Option<Text>,
@@ -47,6 +47,12 @@ impl Query {
     #[must_use]
     pub fn optional(self) -> Self {
         Self { optional: true, ..self }
+    }
+
+    /// As [`Self::optional`], if `optional` is true.
+    #[must_use]
+    pub fn optional_if(self, optional: bool) -> Self {
+        Self { optional, ..self }
     }
 
     pub(crate) fn field_selector(&self) -> Option<String> {

@@ -2,21 +2,33 @@
 //!
 //! A cache holds a type of the controller's choosing with only the fields that rules read, and reports a change only
 //! when one of those differs. Readers never see half a list.
+//!
+//! There are three kinds of read:
+//!
+//! - [`Cache::get`], [`Cache::list`] and [`Cache::objects`] are for decisions. They fail if the answer is unknown.
+//! - [`Cache::get_uncached`] and [`Cache::list_uncached`] ask the API server, before a write that cannot be undone.
+//! - [`Cache::peek`] and [`Cache::readable`] give whatever the cache holds. They are for gauges, for choosing the keys
+//!   to reconcile, and for a caller that has dealt with [`Cache::unreadable`] and with the cache's state.
 
 mod feed;
 mod interner;
 mod packed;
 mod rows;
+mod store;
 mod unreadable;
 mod watch;
 
 pub use interner::{Handle, InternSet, Interner};
 pub use packed::{PackedPod, Packer};
+pub use store::Store;
 pub use unreadable::Unreadable;
 pub(crate) use watch::watch;
 
-use crate::{ApiError, Query, Versioned, lock};
+use crate::api::{DecodeError, Raw, decode_value};
+use crate::{Api, ApiError, Query, Versioned, lock};
 use rows::{Row, Rows};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use std::sync::{Arc, Mutex, OnceLock};
 use tokio::sync::Notify;
 use trimtab_core::object::{Key, Text};
@@ -47,13 +59,23 @@ impl<T> Change<T> {
     }
 }
 
-/// The objects of one or more queries. Clones share them; [`crate::App::watch`] fills them in.
+/// The objects of one or more queries. Clones share them. [`crate::App::watch`] or a [`Store`] fills them in.
 pub struct Cache<T>(Arc<Shared<T>>);
 
 struct Shared<T> {
     parts: Vec<Part<T>>,
+    decoder: OnceLock<Decoder<T>>,
     name_of: OnceLock<fn(&T) -> &Text>,
     state_changes: tokio::sync::watch::Sender<()>,
+}
+
+/// Turns an object into what the cache holds, or into `None` to leave it out.
+type Decoder<T> = Box<dyn Fn(Json<'_>) -> Result<Option<T>, DecodeError> + Send + Sync>;
+
+#[derive(Clone, Copy)]
+enum Json<'a> {
+    FromServer(&'a Raw),
+    FromFile(&'a Value),
 }
 
 /// One query's share of a cache.
@@ -81,9 +103,26 @@ impl<T> Cache<T> {
             |query| Part { query, state: Mutex::new(State::Syncing), rows: Mutex::default(), retry: Notify::new() };
         Self(Arc::new(Shared {
             parts: queries.into_iter().map(part).collect(),
+            decoder: OnceLock::new(),
             name_of: OnceLock::new(),
             state_changes: tokio::sync::watch::Sender::new(()),
         }))
+    }
+
+    /// Each object is decoded as `W` and passed to `slim`, which drops what no rule reads, interns what repeats, or
+    /// leaves the object out. `Some` keeps it as it is. Watches, files and uncached reads all go through `slim`.
+    #[must_use]
+    pub fn slimmed<W: DeserializeOwned>(self, slim: impl FnMut(W) -> Option<T> + Send + 'static) -> Self {
+        let slim = Mutex::new(slim);
+        let decoder = move |json: Json<'_>| {
+            let object = match json {
+                Json::FromServer(raw) => raw.decode()?,
+                Json::FromFile(value) => decode_value(value)?,
+            };
+            Ok(lock(&slim)(object))
+        };
+        self.0.decoder.get_or_init(|| Box::new(decoder));
+        self
     }
 
     /// Says where an object holds its own name, so that its key needs no copy. It pays for a kind with many objects.
@@ -93,7 +132,44 @@ impl<T> Cache<T> {
         self
     }
 
-    /// The object, unless it is absent or [unreadable](Self::lookup).
+    /// The object; `None` only if it is known to be absent.
+    pub fn try_get(&self, key: &Key) -> Result<Option<Versioned<T>>, ApiError> {
+        self.ensure_known()?;
+        self.lookup(key).transpose().map_err(|object| object.as_ref().into())
+    }
+
+    /// All objects of one namespace, or of all. It fails if one of them cannot be decoded.
+    pub fn try_list<'a>(&self, namespace: impl Into<Option<&'a str>>) -> Result<Vec<Versioned<T>>, ApiError> {
+        self.ensure_known()?;
+        let rows = self.collect(namespace.into(), |_, row| Some(row.clone()));
+        rows.into_iter().collect::<Result<_, _>>().map_err(|object| object.as_ref().into())
+    }
+
+    /// Reads one object of the cache's kind from the API server.
+    pub async fn get_uncached(&self, api: &Api, key: &Key) -> Result<Option<Versioned<T>>, ApiError> {
+        let Some(raw) = api.get_raw(&self.query().kind, key).await? else { return Ok(None) };
+        Ok(self.versioned(&raw)?)
+    }
+
+    /// As [`Self::get_uncached`], with a list of one, which needs no right beyond those of the watch.
+    pub async fn find_uncached(&self, api: &Api, key: &Key) -> Result<Option<Versioned<T>>, ApiError> {
+        let query = Query::all(self.query().kind.clone()).within(&*key.namespace).named(&key.name);
+        Ok(self.list_uncached(api, &query).await?.pop())
+    }
+
+    /// Lists objects of the cache's kind from the API server. It fails if one of them cannot be decoded.
+    pub async fn list_uncached(&self, api: &Api, query: &Query) -> Result<Vec<Versioned<T>>, ApiError> {
+        let mut objects = Vec::new();
+        api.for_each(query, |raw| objects.extend(self.versioned(&raw).transpose())).await?;
+        Ok(objects.into_iter().collect::<Result<_, _>>()?)
+    }
+
+    /// The first of its queries.
+    pub fn query(&self) -> &Query {
+        &self.0.parts[0].query
+    }
+
+    /// The object, if the cache holds it and could decode it.
     pub fn get(&self, key: &Key) -> Option<Versioned<T>> {
         self.lookup(key)?.ok()
     }
@@ -108,12 +184,9 @@ impl<T> Cache<T> {
         self.collect(namespace.into(), |_, row| row.as_ref().ok().cloned())
     }
 
-    /// Every readable object, in as little memory as a list of them can take. Unlike [`Self::list`], it fails if the
-    /// cache has lost its sync, which can happen at any `await`.
+    /// Every readable object, in as little memory as a list of them can take. It fails if the cache is not synced.
     pub fn objects(&self) -> Result<Vec<Arc<T>>, ApiError> {
-        if let Some(query) = self.awaited() {
-            return Err(ApiError::Unwatched(query.to_string()));
-        }
+        self.ensure_known()?;
         let mut objects = Vec::new();
         for part in &self.0.parts {
             let rows = lock(&part.rows);
@@ -156,6 +229,22 @@ impl<T> Cache<T> {
             State::Synced => false,
         };
         self.0.parts.iter().find(awaited).map(|part| &part.query)
+    }
+
+    /// A cache can lose its sync at any `await`. It is then empty, and that must not pass for an empty cluster.
+    fn ensure_known(&self) -> Result<(), ApiError> {
+        let forbidden = || self.0.parts.iter().find(|part| *lock(&part.state) == State::Forbidden);
+        let unknown = self.awaited().or_else(|| Some(&forbidden()?.query));
+        unknown.map_or(Ok(()), |query| Err(ApiError::Unknown(format!("{query} cannot be watched at present"))))
+    }
+
+    fn decode(&self, json: Json<'_>) -> Result<Option<T>, DecodeError> {
+        self.0.decoder.get().expect("the cache has a decoder")(json)
+    }
+
+    fn versioned(&self, raw: &Raw) -> Result<Option<Versioned<T>>, DecodeError> {
+        let object = self.decode(Json::FromServer(raw))?;
+        Ok(object.map(|object| Versioned { object: Arc::new(object), version: raw.version().into() }))
     }
 
     fn collect<R>(&self, namespace: Option<&str>, pick: impl Fn(Key, &Row<T>) -> Option<R>) -> Vec<R> {

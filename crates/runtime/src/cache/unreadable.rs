@@ -1,6 +1,6 @@
 //! What a cache keeps of an object that it cannot decode.
 
-use crate::api::{DecodeError, Raw};
+use crate::api::{ApiError, DecodeError, Raw};
 use serde_json::Value;
 use trimtab_core::object::{Key, Meta};
 
@@ -19,5 +19,11 @@ impl Unreadable {
         (metadata.namespace, metadata.name) = (namespace, name);
         metadata.uid = object["metadata"]["uid"].as_str().unwrap_or_default().into();
         Self { metadata, error }
+    }
+}
+
+impl From<&Unreadable> for ApiError {
+    fn from(object: &Unreadable) -> Self {
+        Self::Unknown(format!("{} cannot be read: {}", object.metadata.key(), object.error))
     }
 }

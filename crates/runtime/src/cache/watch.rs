@@ -2,13 +2,11 @@
 
 use super::feed::Feed;
 use super::rows::{Rows, RowsBuilder};
-use super::{Cache, Change, State};
+use super::{Cache, Change, Json, State};
 use crate::api::{REQUEST_TIME, Raw, RawResource};
 use crate::{Api, ApiError, Backoff, Query, lock};
 use futures::{StreamExt, future};
 use kube::runtime::watcher::Event;
-use serde::de::DeserializeOwned;
-use std::sync::Mutex;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -24,14 +22,12 @@ const FORBIDDEN_LIMIT: u32 = 6;
 type OnChange<'a, T> = &'a (dyn Fn(&Change<T>) + Sync);
 
 /// Never returns. It calls `on_change` with no lock held, after the cache shows the change.
-pub(crate) async fn watch<W: DeserializeOwned, T: PartialEq>(
+pub(crate) async fn watch<T: PartialEq + Send + Sync>(
     api: Api,
     cache: Cache<T>,
-    slim: impl FnMut(W) -> Option<T> + Send,
     on_change: impl Fn(&Change<T>) + Sync,
 ) {
-    let slim = Mutex::new(slim);
-    let decode = |raw: &Raw| raw.decode().map(|wire| lock(&slim)(wire));
+    let decode = |raw: &Raw| cache.decode(Json::FromServer(raw));
     let feeds = cache.0.parts.iter().map(|part| Feed { cache: &cache, part, decode: &decode });
     future::join_all(feeds.map(|feed| run(&api, feed, &on_change))).await;
     future::pending::<()>().await;
@@ -135,7 +131,7 @@ mod tests {
     use axum::extract::RawQuery;
     use axum::http::StatusCode;
     use serde_json::{Value, json};
-    use std::sync::Arc;
+    use std::sync::{Arc, Mutex};
     use tokio::sync::mpsc;
     use trimtab_core::object::Kind;
 
@@ -167,7 +163,7 @@ mod tests {
             sender.send(format!("{}{}", if change.new.is_some() { '+' } else { '-' }, change.key.name)).ok();
         };
         let api = Api::new(config, "test", &Metrics::default()).unwrap();
-        tokio::spawn(watch(api, Cache::new(Query::all(Kind::POD)), Some, note));
+        tokio::spawn(watch(api, Cache::new(Query::all(Kind::POD)).slimmed(Some), note));
         let mut changes = [const { String::new() }; N];
         for change in &mut changes {
             *change = timeout(Duration::from_secs(60), received.recv()).await.unwrap().unwrap();

@@ -10,12 +10,39 @@ pub use output::{Decision, print, printable, table};
 pub use trimtab_manifests::Deferred;
 
 use crate::cli::CommonFlags;
-use crate::{Api, Query};
+use crate::{Api, Query, Store};
 use anyhow::Context;
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use std::path::PathBuf;
-use trimtab_core::object::Kind;
+use trimtab_core::object::{Key, Kind};
+
+/// The `explain` command of one controller. It decides from the same caches as the running controller.
+///
+/// [`ExplainFlags::run`] calls the methods in the order in which they stand here. A program that explains several
+/// controllers [includes](Store::include) their stores in one, and calls [`ExplainFlags::fill`] once.
+pub trait Explain {
+    /// What the controller adds to the common fields of a [`Decision`].
+    type Details: serde::Serialize;
+
+    /// The caches to fill.
+    fn store(&self) -> &Store;
+
+    /// Sees every object of the files, for kinds that are not known in advance.
+    fn inspect(&mut self, _object: &Object) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// Completes the input once the caches are filled. There is an `api` if they were filled from a cluster.
+    fn prepare(&mut self, _api: Option<&Api>) -> impl Future<Output = anyhow::Result<()>> {
+        std::future::ready(Ok(()))
+    }
+
+    fn decisions(&self, now: Timestamp) -> anyhow::Result<impl Iterator<Item = Decision<Self::Details>>>;
+
+    /// One page of decisions, as text for people.
+    fn table(decisions: &[Decision<Self::Details>]) -> String;
+}
 
 #[derive(Args, Clone, Debug)]
 pub struct ExplainFlags {
@@ -41,6 +68,47 @@ pub enum Format {
 }
 
 impl ExplainFlags {
+    /// Reads the input of `explain`, and prints its decisions. An object that cannot be decoded is an error.
+    pub async fn run<E: Explain>(&self, common: &CommonFlags, mut explain: E) -> anyhow::Result<()> {
+        let store = explain.store().clone();
+        let api = self.fill(common, &store, |object| explain.inspect(object)).await?;
+        store.decode_errors().into_iter().try_for_each(Err)?;
+        explain.prepare(api.as_ref()).await?;
+        self.print(explain.decisions(self.now())?, E::table)
+    }
+
+    /// Fills `store` from the files, whose objects `inspect` sees too. With no files, it fills `store` from the cluster
+    /// with the user's own rights, and returns the connection.
+    pub async fn fill(
+        &self,
+        common: &CommonFlags,
+        store: &Store,
+        mut inspect: impl FnMut(&Object) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Option<Api>> {
+        if self.is_live() {
+            let api = Api::connect(common, "trimtab-explain").await?;
+            store.list_once(&api, Err).await?;
+            return Ok(Some(api));
+        }
+        let kinds: Vec<_> = store.kinds().collect();
+        let always = [Kind::NAMESPACE, Kind::NODE, Kind::CUSTOM_RESOURCE_DEFINITION];
+        let cluster_wide: Vec<_> = kinds.iter().copied().chain(&always).filter(|kind| !kind.namespaced).collect();
+        trimtab_manifests::read(&self.files, &mut |manifest| {
+            let mut object = Object(manifest);
+            let namespaced = !cluster_wide.iter().any(|kind| object.is(kind));
+            object.0.place(namespaced.then(|| self.only_namespace.as_deref().unwrap_or("default")));
+            if let Some(kind) = kinds.iter().find(|kind| object.is(kind)) {
+                object.ensure_named()?;
+                store.insert_from_file(kind, &Key::new(object.namespace(), object.name()), object.json())?;
+            } else if let Some(kind) = kinds.iter().find(|kind| object.is_mistaken_for(kind)) {
+                tracing::warn!("{object} is passed over; write apiVersion: {} and kind: {kind}", kind.api_version);
+            }
+            inspect(&object)
+        })?;
+        store.mark_synced();
+        Ok(None)
+    }
+
     pub fn now(&self) -> Timestamp {
         self.at.unwrap_or_else(Timestamp::now)
     }

@@ -39,9 +39,14 @@ impl Object {
 
     /// Decodes it; a failure names the object and the field.
     pub fn decode<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
-        // Objects are told apart by name, so one without would stand in for another.
-        ensure!(!self.name().is_empty(), "{self}: metadata.name is missing, or needs quotes to be text");
+        self.ensure_named()?;
         decode_value(self.json()).with_context(|| self.to_string())
+    }
+
+    /// Objects are told apart by name, so one without a name would stand in for another.
+    pub(super) fn ensure_named(&self) -> anyhow::Result<()> {
+        ensure!(!self.name().is_empty(), "{self}: metadata.name is missing, or needs quotes to be text");
+        Ok(())
     }
 }
 
