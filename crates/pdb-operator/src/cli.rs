@@ -9,6 +9,8 @@ use trimtab_runtime::explain::ExplainFlags;
 use trimtab_runtime::listener::ListenAddr;
 use trimtab_runtime::webhook::CertificateFlags;
 
+pub const NAME: &str = "pdb-operator";
+
 const EXAMPLES: &str = "Examples:
   pdb-operator explain                    What would happen in the cluster of your kubeconfig
   pdb-operator explain -f manifests/      The same for files, with no cluster
@@ -16,7 +18,7 @@ const EXAMPLES: &str = "Examples:
 
 /// Keeps PodDisruptionBudgets from policies, in whole groups for a LeaderWorkerSet
 #[derive(Debug, Parser)]
-#[command(name = crate::NAME, version, after_help = EXAMPLES)]
+#[command(name = NAME, version, after_help = EXAMPLES)]
 #[command(mut_arg("metrics_addr", |arg| arg.alias("metrics-bind-address")))]
 #[command(mut_arg("health_addr", |arg| arg.alias("health-probe-bind-address")))]
 #[command(mut_arg("cert_dir", |arg| arg.alias("webhook-cert-path")))]

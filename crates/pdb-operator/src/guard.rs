@@ -1,7 +1,8 @@
 //! The eviction guard: a webhook that every replica serves. Its rule is [`trimtab_core::pdb::guard`].
 
-use crate::cli::Cli;
-use crate::watch::Cluster;
+use crate::cli::{Cli, NAME};
+use crate::gather::Input;
+use crate::watch::Caches;
 use anyhow::Context;
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -16,30 +17,29 @@ use trimtab_core::pod::Pod;
 use trimtab_runtime::cache::{Change, InternSet};
 use trimtab_runtime::metrics::Counter;
 use trimtab_runtime::webhook::{self, Managed, Request, Response, Webhook};
-use trimtab_runtime::{Api, App, Cache, Patch, Query};
+use trimtab_runtime::{Api, App, Cache, Patch, Query, Writer};
 
 /// Below the webhook's timeout of 5 s, at which the API server would let the eviction through.
 const DEADLINE: Duration = Duration::from_secs(3);
 /// The code that drains try again.
 const TOO_MANY_REQUESTS: u16 = 429;
 
-pub async fn start(app: &mut App, cli: &Cli, cluster: &Arc<Cluster>, decisions: Counter<2>) -> anyhow::Result<()> {
-    let members = Cache::new(Query::all(Kind::POD).within(cli.watch.namespace()).labelled(NAME_LABEL));
+pub async fn start(app: &mut App, cli: &Cli, caches: &Arc<Caches>, decisions: Counter<2>) -> anyhow::Result<()> {
+    let (query, mut texts) = (Query::all(Kind::POD).within(cli.watch.namespace()), InternSet::default());
+    let members = Cache::over([query.labelled(NAME_LABEL)]).slimmed(move |pod| Member::of(&pod, &mut texts));
     let guard = Arc::new(Guard {
         api: app.api.clone(),
-        cluster: cluster.clone(),
+        caches: caches.clone(),
         members: members.clone(),
         decisions,
-        dry_run: cli.common.dry_run,
+        writer: app.writer.clone(),
     });
-    let certificates = cli.certificates.or(Managed::new(webhook::VALIDATING, crate::NAME));
+    let certificates = cli.certificates.or(Managed::new(webhook::VALIDATING, NAME));
     let handler = move |request| guard.clone().review(request);
     let started = Webhook::start(app, cli.eviction_guard_bind_address, certificates, handler);
     let Some(webhook) = started.await? else { return Ok(()) };
 
-    let mut texts = InternSet::default();
-    let slim = move |pod| Member::of(&pod, &mut texts);
-    app.watch(&members, slim, move |change: &Change<Member>| {
+    app.follow(&members, move |change: &Change<Member>| {
         if change.old.as_ref().zip(change.new.as_ref()).is_some_and(|(old, new)| new.evicted && !old.evicted) {
             webhook.expect_call(&change.key.namespace);
         }
@@ -49,10 +49,10 @@ pub async fn start(app: &mut App, cli: &Cli, cluster: &Arc<Cluster>, decisions: 
 
 struct Guard {
     api: Api,
-    cluster: Arc<Cluster>,
+    caches: Arc<Caches>,
     members: Cache<Member>,
     decisions: Counter<2>,
-    dry_run: bool,
+    writer: Writer,
 }
 
 impl Guard {
@@ -61,7 +61,7 @@ impl Guard {
         let Some(member) = self.members.get(&pod) else { return Response::allow() };
         let Some((pdb, limit)) = self.limit(&pod.namespace, &member.set) else { return Response::allow() };
 
-        let reserve = !self.dry_run && !is_dry_run(&request);
+        let reserve = !self.writer.is_dry_run() && !is_dry_run(&request);
         let denial = match tokio::time::timeout(DEADLINE, self.judge(&pdb, limit, &member, reserve)).await {
             Ok(Ok(denial)) => denial,
             Ok(Err(error)) => Some(format!("cannot tell which groups are up: {error:#}")),
@@ -70,14 +70,14 @@ impl Guard {
         self.decisions.inc([&pod.namespace, if denial.is_some() { "denied" } else { "allowed" }]);
         let Some(why) = denial else { return Response::allow() };
         let message = format!("LeaderWorkerSet {}: {why}", member.set);
-        tracing::info!(%pod, dry_run = self.dry_run, "denying an eviction: {message}");
-        if self.dry_run { Response::allow() } else { Response::deny(TOO_MANY_REQUESTS, message) }
+        tracing::info!(%pod, dry_run = self.writer.is_dry_run(), "denying an eviction: {message}");
+        if self.writer.is_dry_run() { Response::allow() } else { Response::deny(TOO_MANY_REQUESTS, message) }
     }
 
     /// The PDB and the limit of a set whose budget is in groups.
     fn limit(&self, namespace: &str, set: &str) -> Option<(Key, Limit)> {
-        let view = self.cluster.is_known().then(|| self.cluster.view(namespace))?;
-        let decisions = view.plan(&self.cluster.settings, Timestamp::now());
+        let input = self.caches.is_usable().then(|| Input::gather(&self.caches, namespace))?;
+        let decisions = input.plan(&self.caches.settings, Timestamp::now());
         let mut sets = decisions.iter().filter(|decision| decision.kind == WorkloadKind::LeaderWorkerSet);
         let decision = sets.find(|decision| &*decision.workload.metadata.name == set)?;
         Some((Key::new(namespace, decision.pdb_name()?), Limit::of(decision)?))
@@ -97,7 +97,7 @@ impl Guard {
                 Verdict::Reserve(_) | Verdict::Allow => return Ok(None),
             };
             let patch = Patch::merge(json!({"metadata": {"annotations": {keys::DISRUPTED_GROUPS: reservations}}}));
-            match self.api.patch(&Kind::POD_DISRUPTION_BUDGET, key, patch.if_version(&pdb.version)).await {
+            match self.writer.patch(&Kind::POD_DISRUPTION_BUDGET, key, patch.if_version(&pdb.version)).await {
                 Err(error) if error.is_conflict() => {}
                 stored => return Ok(stored.map(|_| None)?),
             }

@@ -1,6 +1,7 @@
 //! The metrics, under the names that PDB Operator's dashboards use.
 
-use crate::watch::Cluster;
+use crate::gather::Input;
+use crate::watch::Caches;
 use jiff::Timestamp;
 use std::time::Duration;
 use trimtab_core::pdb::{Decision, Enforcement, Policy, Reason, Ruling, WorkloadKind, Write};
@@ -119,14 +120,14 @@ impl Counters {
     }
 }
 
-/// Plans every namespace anew, so that no series outlives its cause.
-pub fn measure(cluster: &Cluster, gauges: &mut Gauges) {
-    for policy in cluster.policies.list(None).iter().filter(|it| it.is_usable() && !it.metadata.is_terminating()) {
+/// Plans every namespace at each scrape, so that no series outlives its cause.
+pub fn measure(caches: &Caches, gauges: &mut Gauges) {
+    for policy in caches.policies.list(None).iter().filter(|it| it.is_usable() && !it.metadata.is_terminating()) {
         gauges.add(&POLICIES, [&policy.metadata.namespace], 1);
     }
-    for namespace in cluster.namespaces() {
-        let view = cluster.view(&namespace);
-        for decision in view.plan(&cluster.settings, Timestamp::now()).iter().filter(|it| it.reason.is_selected()) {
+    for namespace in caches.namespaces() {
+        let input = Input::gather(caches, &namespace);
+        for decision in input.plan(&caches.settings, Timestamp::now()).iter().filter(|it| it.reason.is_selected()) {
             measure_workload(decision, gauges);
         }
     }

@@ -1,30 +1,31 @@
 //! Keeps the status of every policy.
 
-use crate::controller::Controller;
+use crate::apply::Controller;
+use crate::gather::Input;
 use crate::progress::Progress;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use trimtab_core::pdb::{Policy, PolicyStatus, Tally, keys};
 use trimtab_runtime::queue::Reconciled;
-use trimtab_runtime::{ApiError, Event, Patch, Versioned};
+use trimtab_runtime::{Event, Patch, Versioned, Written};
 
-/// Summing up plans every namespace, so a burst of changes shares one pass.
+/// Computing the statuses plans every namespace, so a burst of changes shares one reconcile.
 const PAUSE: SignedDuration = SignedDuration::from_millis(500);
 
 impl Controller {
     pub async fn reconcile_policies(&self) -> Reconciled {
-        let (policies, now) = (self.cluster.policies.list(None), Timestamp::now());
-        let Some(crd) = self.cluster.policy_crd().filter(|_| !self.dry_run && !policies.is_empty()) else {
+        let (policies, now) = (self.caches.policies.list(None), Timestamp::now());
+        let Some(crd) = self.caches.policy_crd().filter(|_| !self.writer.is_dry_run() && !policies.is_empty()) else {
             return Ok(None);
         };
-        if now.duration_since(self.summed_at.get()).abs() < PAUSE {
-            return Ok(Some(self.summed_at.get() + PAUSE));
+        if now.duration_since(self.statuses_computed_at.get()).abs() < PAUSE {
+            return Ok(Some(self.statuses_computed_at.get() + PAUSE));
         }
-        self.summed_at.set(now);
+        self.statuses_computed_at.set(now);
         let mut tally = Tally::default();
-        for namespace in self.cluster.namespaces() {
-            let view = self.cluster.view(&namespace);
-            tally.add(&view.plan(&self.cluster.settings, now), view.policies(), &self.cluster.settings);
+        for namespace in self.caches.namespaces() {
+            let input = Input::gather(&self.caches, &namespace);
+            tally.add(&input.plan(&self.caches.settings, now), input.policies(), &self.caches.settings);
         }
 
         let mut progress = Progress::default();
@@ -32,28 +33,28 @@ impl Controller {
             let meta = &policy.metadata;
             let mut status = tally.status(policy, now);
             status.workload_count = status.workload_count.filter(|_| crd.keeps_workload_count);
-            let held = meta.has_finalizer(keys::POLICY_FINALIZER);
-            if !held && (meta.is_terminating() || status == policy.status) || progress.must_stop() {
+            let has_finalizer = meta.has_finalizer(keys::POLICY_FINALIZER);
+            if !has_finalizer && (meta.is_terminating() || status == policy.status) || progress.must_stop() {
                 continue;
             }
-            let result = if held {
+            let result = if has_finalizer {
                 self.remove_finalizer(&Policy::KIND, meta, &policy.version, keys::POLICY_FINALIZER).await
             } else {
                 self.write_status(policy, &status).await
             };
-            progress.record(&self.cluster.policies, meta.key(), Some(policy.version.clone()), result);
+            progress.record(&self.caches.policies, meta.key(), Some(policy.version.clone()), result);
         }
         progress.finish(None).await
     }
 
-    async fn write_status(&self, policy: &Versioned<Policy>, status: &PolicyStatus) -> Result<(), ApiError> {
+    async fn write_status(&self, policy: &Versioned<Policy>, status: &PolicyStatus) -> Written {
         let mut patch = json!({"status": status});
         // A merge patch clears a list only if it names it.
         for list in ["appliedToWorkloads", "pdbsManaged"] {
             patch["status"][list] = patch["status"][list].take();
         }
         let patch = Patch::merge(patch).to("status").if_version(&policy.version);
-        self.api.patch(&Policy::KIND, &policy.metadata.key(), patch).await?;
+        let written = self.writer.patch(&Policy::KIND, &policy.metadata.key(), patch).await?;
 
         let (before, after) = (count(&policy.status), count(status));
         if before != after {
@@ -64,7 +65,7 @@ impl Controller {
         if let Some(fault) = fault(status).filter(|_| fault(status) != fault(&policy.status)) {
             self.events.publish(Event::warning(&Policy::KIND, &policy.metadata, "PolicyInvalid", fault));
         }
-        Ok(())
+        Ok(written)
     }
 }
 

@@ -1,62 +1,56 @@
-//! How the writes of one pass went, and so when the next is due.
+//! Tracks the writes of one reconcile, and says when the next reconcile is due.
 
 use jiff::Timestamp;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use trimtab_core::object::{Key, Text};
 use trimtab_runtime::queue::Reconciled;
-use trimtab_runtime::{ApiError, Backoff, Cache};
+use trimtab_runtime::{ApiError, Backoff, Cache, PendingWrites, Written};
 
 pub const RETRY: Backoff = Backoff { first: Duration::from_millis(200), longest: Duration::from_secs(10) };
 /// How long a task waits for a watch to show what it wrote.
 const CATCH_UP: Duration = Duration::from_secs(2);
-/// A longer pass would act on old decisions, and hold up a shutdown.
-const WRITES_PER_PASS: usize = 64;
+/// A longer reconcile would act on old decisions, and hold up a shutdown.
+const WRITES_PER_RECONCILE: usize = 64;
 
 #[derive(Default)]
-pub struct Progress<'a> {
-    /// For each write that took effect or met a newer object: whether the cache has moved past what was decided on.
-    echoes: Vec<Box<dyn Fn() -> bool + 'a>>,
+pub struct Progress {
+    pending: PendingWrites,
+    /// The writes that took effect or met a newer object.
+    writes: usize,
     /// Whether something is left that a new decision will settle.
     unfinished: bool,
     failure: Option<ApiError>,
 }
 
-impl<'a> Progress<'a> {
+impl Progress {
     /// Notes a write to the object that `cache` had at `version`, and returns its error if a person should hear of it.
-    pub fn record<T>(
+    pub fn record<T: 'static>(
         &mut self,
-        cache: &'a Cache<T>,
+        cache: &Cache<T>,
         key: Key,
         version: Option<Text>,
-        result: Result<(), ApiError>,
+        result: Written,
     ) -> Option<String> {
         match result {
             Err(error) if error.has_cause("NamespaceTerminating") => return None,
-            Err(error) if error.is_conflict() || error.is_not_found() => self.unfinished = true,
-            Err(error) => return Some(self.failure.insert(error).to_string()),
-            Ok(()) => {}
+            Err(error) if !error.is_outdated() => return Some(self.failure.insert(error).to_string()),
+            _ => self.unfinished |= result.is_err(),
         }
-        self.echoes.push(Box::new(move || cache.get(&key).map(|object| object.version) != version));
+        self.writes += 1;
+        self.pending.track(cache, key, version, &result);
         None
     }
 
-    /// Whether this pass should write no more: it has written enough, or the API server is busy or does not answer.
+    /// Whether this reconcile should write no more: it has written enough, or the API server is busy or does not answer.
     pub fn must_stop(&mut self) -> bool {
-        let full = self.echoes.len() >= WRITES_PER_PASS;
+        let full = self.writes >= WRITES_PER_RECONCILE;
         self.unfinished |= full;
         full || self.failure.as_ref().is_some_and(|failure| failure.code().is_none() || failure.retry_after().is_some())
     }
 
     /// Waits until the caches show the writes, so that the next decision counts them.
     pub async fn finish(mut self, recheck_at: Option<Timestamp>) -> Reconciled {
-        let start = Instant::now();
-        loop {
-            self.echoes.retain(|seen| !seen());
-            if self.echoes.is_empty() || start.elapsed() > CATCH_UP {
-                break;
-            }
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
+        self.pending.catch_up(CATCH_UP).await;
         let now = Timestamp::now();
         match (self.failure, recheck_at) {
             // The queue waits as long as the API server asked.
@@ -78,7 +72,7 @@ mod tests {
     use trimtab_runtime::Query;
 
     #[tokio::test]
-    async fn a_request_to_wait_ends_the_pass_and_reaches_the_queue() {
+    async fn a_request_to_wait_ends_the_reconcile_and_reaches_the_queue() {
         let cache = Cache::<()>::new(Query::all(Kind::POD_DISRUPTION_BUDGET));
         let mut progress = Progress::default();
         for status in [json!({"code": 409}), json!({"code": 429, "details": {"retryAfterSeconds": 10}})] {

@@ -1,4 +1,4 @@
-//! Events and counters for workloads. A state is reported when it is entered, not on each pass.
+//! Events and counters for workloads. A state is reported when it is entered, not on each reconcile.
 
 use crate::metrics::Counters;
 use jiff::{SignedDuration, Timestamp};
@@ -20,7 +20,7 @@ pub struct Reporter {
 }
 
 struct Reported {
-    /// The hashes of all that held at the last pass, sorted.
+    /// The hashes of all that held at the last reconcile, sorted.
     facts: Vec<u64>,
     empty_since: Option<Timestamp>,
 }
@@ -40,13 +40,13 @@ impl Reporter {
             before.as_ref().is_none_or(|before| before.facts.binary_search(&fact).is_err())
         };
         for decision in decisions {
-            // After a restart, a PDB that is right shows that its news was told. Warnings are worth repeating.
-            let told = before.is_none() && decision.target.is_some() && decision.writes(now).is_empty();
+            // After a restart, a PDB that is up to date has had its Normal Events. Warnings are repeated.
+            let is_reported = before.is_none() && decision.target.is_some() && decision.writes(now).is_empty();
             for notice in &decision.notices {
                 let warning = notice.reason.is_warning();
-                if is_new(self.fact(decision, notice)) && (warning || !told) {
-                    let event = if warning { warning_on } else { normal_on };
-                    self.events.publish(event(decision, notice.reason.as_str(), notice.message.clone()));
+                if is_new(self.fact(decision, notice)) && (warning || !is_reported) {
+                    let event = event_on(decision, notice.reason.as_str(), notice.message.clone());
+                    self.events.publish(event.warning_if(warning));
                 }
             }
             if let (Some(target), Some(policy)) = (&decision.target, decision.policy)
@@ -75,16 +75,16 @@ impl Reporter {
             Write::Update(..) => "PDBUpdated",
             Write::Delete(_) => "PDBDeleted",
         };
-        self.events.publish(normal_on(decision, reason, describe(decision, write)));
+        self.events.publish(event_on(decision, reason, describe(decision, write)));
         if decision.reason == Reason::NotSelected {
-            self.events.publish(normal_on(decision, &format!("{}Unmanaged", decision.kind), decision.message()));
+            self.events.publish(event_on(decision, &format!("{}Unmanaged", decision.kind), decision.message()));
         }
         self.counters.wrote(decision, write);
     }
 
     /// Logs a write that a dry run leaves out.
     pub fn would(&self, decision: &Decision<'_>, write: &Write<'_>) {
-        let event = normal_on(decision, "DryRun", format!("would have {}", describe(decision, write)));
+        let event = event_on(decision, "DryRun", format!("would have {}", describe(decision, write)));
         self.events.publish(event.once_per(Duration::from_hours(1)));
     }
 
@@ -94,7 +94,7 @@ impl Reporter {
             Write::Update(..) => "PDBUpdateFailed",
             Write::Delete(_) => "PDBDeletionFailed",
         };
-        let event = warning_on(decision, reason, format!("{error}; it will be retried"));
+        let event = event_on(decision, reason, format!("{error}; it will be retried")).warning_if(true);
         self.events.publish(event.reason_once_per(Duration::from_mins(5)));
     }
 
@@ -117,10 +117,6 @@ fn describe(decision: &Decision<'_>, write: &Write<'_>) -> String {
     }
 }
 
-fn normal_on(decision: &Decision<'_>, reason: &str, message: String) -> Event {
+fn event_on(decision: &Decision<'_>, reason: &str, message: String) -> Event {
     Event::normal(&decision.kind.kind(), &decision.workload.metadata, reason, message)
-}
-
-fn warning_on(decision: &Decision<'_>, reason: &str, message: String) -> Event {
-    Event::warning(&decision.kind.kind(), &decision.workload.metadata, reason, message)
 }

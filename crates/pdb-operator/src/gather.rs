@@ -1,0 +1,41 @@
+//! Collects the objects that the PDBs of one namespace are planned from.
+
+use crate::watch::Caches;
+use jiff::Timestamp;
+use trimtab_core::object::Text;
+use trimtab_core::pdb::{self, Decision, Pdb, Policy, Settings, Snapshot, Workload, WorkloadKind};
+use trimtab_runtime::Versioned;
+
+/// One namespace at one moment.
+pub struct Input {
+    pub workloads: Vec<(WorkloadKind, Versioned<Workload>)>,
+    /// Sorted by name.
+    pub pdbs: Vec<Versioned<Pdb>>,
+    policies: Vec<Versioned<Policy>>,
+}
+
+impl Input {
+    /// Leaves out the objects that cannot be decoded. A caller that writes must allow for them.
+    pub fn gather(caches: &Caches, namespace: &str) -> Self {
+        let workloads = caches.workloads.iter();
+        let workloads = workloads.flat_map(|(kind, cache)| cache.list(namespace).into_iter().map(|it| (*kind, it)));
+        let mut policies = caches.policies.list(None);
+        policies.retain(|policy| policy.reaches(namespace, &caches.settings));
+        Self { workloads: workloads.collect(), pdbs: caches.pdbs.list(namespace), policies }
+    }
+
+    pub fn plan(&self, settings: &Settings, now: Timestamp) -> Vec<Decision<'_>> {
+        let workloads = self.workloads.iter().map(|(kind, workload)| (*kind, &**workload));
+        pdb::plan(&Snapshot::new(workloads, self.pdbs.iter().map(|pdb| &**pdb), self.policies()), settings, now)
+    }
+
+    /// The policies that reach the namespace.
+    pub fn policies(&self) -> impl Iterator<Item = &Policy> {
+        self.policies.iter().map(|policy| &**policy)
+    }
+
+    /// The `resourceVersion` at which one of its PDBs was read.
+    pub fn version_of(&self, pdb: &Pdb) -> &Text {
+        &self.pdbs[self.pdbs.partition_point(|other| other.metadata.name < pdb.metadata.name)].version
+    }
+}

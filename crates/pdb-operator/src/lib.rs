@@ -1,0 +1,88 @@
+//! Keeps one PodDisruptionBudget for each Deployment, StatefulSet and LeaderWorkerSet, as policies ask. The rules are
+//! in [`trimtab_core::pdb`].
+
+mod apply;
+mod cli;
+mod confirm;
+mod crd;
+mod gather;
+mod guard;
+mod metrics;
+mod policies;
+mod progress;
+mod report;
+mod table;
+mod watch;
+
+pub use cli::Cli;
+pub use table::Explainer;
+
+use apply::Controller;
+use cli::{Command, NAME};
+use metrics::Counters;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+use trimtab_runtime::{App, Queue, Settings, Workers};
+use watch::{Caches, Task};
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let cli: Cli = trimtab_runtime::cli::parse();
+    trimtab_runtime::main(&cli.common, async {
+        match &cli.command {
+            Some(Command::Explain(flags)) => flags.run(&cli.common, Explainer::new(&cli, flags)).await,
+            None => run(&cli).await,
+        }
+    })
+}
+
+async fn run(cli: &Cli) -> anyhow::Result<()> {
+    let mut app = App::start(&cli.common, Settings::new(NAME)).await?;
+    let (caches, queue) = (Arc::new(Caches::new(cli.settings(), cli.watch.namespace())), Queue::default());
+    caches.watch(&mut app, &queue);
+    let counters = Counters::new(&app.metrics);
+    guard::start(&mut app, cli, &caches, counters.evictions.clone()).await?;
+
+    // Only the replica that acts has gauges, so that a sum over pods counts each workload once.
+    let acting = Arc::new(AtomicBool::new(false));
+    let (measured, measuring) = (caches.clone(), acting.clone());
+    app.metrics.gauges(move |gauges| {
+        if measuring.load(Relaxed) && measured.is_usable() {
+            metrics::measure(&measured, gauges);
+        }
+    });
+
+    let controller = Controller::new(&app, caches.clone(), counters.clone());
+    let reconcile = async |task| {
+        acting.store(true, Relaxed);
+        if !caches.is_safe_to_write(&controller.api).await? {
+            return Ok(None);
+        }
+        let start = Instant::now();
+        let (name, outcome) = match task {
+            Task::Namespace(namespace) => {
+                queue.push(Task::Policies);
+                ("namespace", controller.reconcile_namespace(&namespace).await)
+            }
+            Task::Policies => ("pdbpolicy", controller.reconcile_policies().await),
+            Task::Everything => {
+                queue.extend(caches.namespaces().into_iter().map(Task::Namespace).chain([Task::Policies]));
+                return Ok(None);
+            }
+        };
+        counters.reconciled(name, start.elapsed(), outcome.as_ref().err());
+        outcome
+    };
+    queue.push(Task::Everything);
+    app.run(queue.clone(), Workers { backoff: progress::RETRY, ..Workers::default() }, reconcile).await
+}
+
+#[test]
+fn generated_files_are_fresh() {
+    trimtab_generate::Controller::new::<Cli>(metrics::DECLARED)
+        .with_webhook()
+        .with_crd(trimtab_core::pdb::crd())
+        .assert_fresh();
+}
