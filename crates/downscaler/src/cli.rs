@@ -2,7 +2,6 @@
 
 #![expect(clippy::doc_markdown, reason = "these comments are the help text")]
 
-use crate::explain;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use std::str::FromStr;
 use std::time::Duration;
@@ -11,6 +10,7 @@ use trimtab_core::downscaler::{self as rules, Config, Patterns, Resource, Settin
 use trimtab_runtime::Settings;
 use trimtab_runtime::api::Rate;
 use trimtab_runtime::cli::{self, CommonFlags, LogFormat};
+use trimtab_runtime::explain::ExplainFlags;
 use trimtab_runtime::lease::LeaseSettings;
 use trimtab_runtime::listener::ListenAddr;
 use trimtab_runtime::webhook::CertificateFlags;
@@ -50,7 +50,13 @@ pub struct Cli {
 pub enum Command {
     /// Show what would be done with each workload, and why. Changes nothing
     #[command(mut_arg("only_namespace", |arg| arg.long(None)))]
-    Explain(explain::Options),
+    Explain {
+        #[command(flatten)]
+        flags: ExplainFlags,
+        /// Show the hours asleep and awake over seven days, in place of the scopes
+        #[arg(long)]
+        week: bool,
+    },
     /// Wake everything that a downscaler put to sleep, whatever its schedule. Stop the controller first
     Restore,
     /// Serve only the admission webhook, on port 9443

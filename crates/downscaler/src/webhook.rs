@@ -1,8 +1,8 @@
 //! The admission webhook, which keeps an object that is written during its downtime from starting pods.
 
-use crate::caches::Caches;
 use crate::cli::{Cli, WebhookFlags};
 use crate::metrics;
+use crate::watch::Caches;
 use jiff::Timestamp;
 use serde_json::Value;
 use std::path::Path;
@@ -22,8 +22,7 @@ const GO_CERTIFICATES: &str = "/etc/webhook/tls";
 /// The `webhook` command.
 pub async fn run_alone(cli: &Cli, config: Config) -> anyhow::Result<()> {
     let mut app = App::start(&cli.common, cli.run.settings()).await?;
-    let kinds = config.kinds_read();
-    let caches = Caches::new(config, kinds);
+    let caches = Arc::new(Caches::to_watch(config));
     let appeared = start(&mut app, cli, cli.webhook.webhook_addr.unwrap_or(ListenAddr::Port(PORT)), &caches).await?;
     caches.watch(&mut app, drop, appeared);
     app.idle().await
@@ -65,7 +64,8 @@ pub async fn start(
 /// The object as it was sent and as it should be stored, if the two differ.
 fn judge(caches: &Caches, request: &Request) -> Result<Option<(Value, Value)>, String> {
     let kind = WorkloadKind::find(&request.kind.api_version(), &request.kind.kind);
-    let Some(kind) = kind.filter(|_| request.sub_resource.is_empty() && caches.knows(&request.namespace)) else {
+    let Some(kind) = kind.filter(|_| request.sub_resource.is_empty() && caches.can_decide_in(&request.namespace))
+    else {
         return Ok(None);
     };
     let unreadable = |error: serde_json::Error| error.to_string();

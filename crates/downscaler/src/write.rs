@@ -2,33 +2,33 @@
 
 use crate::cli::Cli;
 use trimtab_core::downscaler::{Action, Change, Manifest, Workload};
-use trimtab_runtime::{Api, ApiError, Patch, Versioned};
+use trimtab_runtime::{Api, ApiError, Patch, Versioned, Writer};
 
-pub struct Writer {
+pub struct Scaler {
     pub api: Api,
     /// Waking has a manager of its own, so that a GitOps rule that ignores the other hides a field only during sleep.
     pub sleep_manager: String,
     pub wake_manager: String,
-    pub dry_run: bool,
+    pub writer: Writer,
     conflict_retries: u32,
 }
 
 /// What became of a write that did not fail.
-pub enum Written {
+pub enum Outcome {
     Done,
     /// The object changed after it was read. This is what it is now: decide again.
     Outdated(Versioned<Workload>),
     Gone,
 }
 
-impl Writer {
+impl Scaler {
     pub fn new(api: Api, cli: &Cli) -> Self {
         let manager = &cli.run.field_manager;
         Self {
+            writer: Writer::new(api.clone(), cli.common.dry_run),
             api,
             sleep_manager: manager.clone(),
             wake_manager: format!("{manager}-wake"),
-            dry_run: cli.common.dry_run,
             conflict_retries: cli.run.conflict_retries(),
         }
     }
@@ -40,21 +40,18 @@ impl Writer {
         action: Action,
         change: &Change,
         conflicts: &mut u32,
-    ) -> Result<Written, ApiError> {
-        if self.dry_run {
-            return Ok(Written::Done);
-        }
+    ) -> Result<Outcome, ApiError> {
         let (kind, key) = (&workload.kind.kind, workload.meta.key());
         let manager = if action == Action::Down { &self.sleep_manager } else { &self.wake_manager };
         let patch = Patch::merge(change.patch.clone()).if_version(&workload.version).by(manager);
-        match self.api.patch(kind, &key, patch).await {
-            Ok(_) => Ok(Written::Done),
-            Err(error) if error.is_not_found() => Ok(Written::Gone),
+        match self.writer.patch(kind, &key, patch).await {
+            Ok(_) => Ok(Outcome::Done),
+            Err(error) if error.is_not_found() => Ok(Outcome::Gone),
             Err(error) if error.is_conflict() && *conflicts < self.conflict_retries => {
                 *conflicts += 1;
-                let Some(raw) = self.api.get_raw(kind, &key).await? else { return Ok(Written::Gone) };
+                let Some(raw) = self.api.get_raw(kind, &key).await? else { return Ok(Outcome::Gone) };
                 let object = Workload::new(workload.kind, raw.decode::<Manifest>()?).into();
-                Ok(Written::Outdated(Versioned { object, version: raw.version().into() }))
+                Ok(Outcome::Outdated(Versioned { object, version: raw.version().into() }))
             }
             Err(error) => Err(error),
         }

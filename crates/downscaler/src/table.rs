@@ -1,34 +1,59 @@
-//! `explain`: the decision on each workload, with the scopes that it comes from or the week that it leads to.
+//! What `explain` prints: the decision on each workload, with the scopes that it comes from or the week that it leads to.
 
-mod scopes;
-mod week;
-
-use crate::controller;
-use crate::listing::Listing;
-use anyhow::ensure;
+use crate::scopes;
+use crate::watch::Caches;
+use crate::week::Week;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use std::fmt::Write as _;
 use trimtab_core::downscaler::{Config, ScopeTable, Snapshot, Workload};
 use trimtab_core::object::Kind;
-use trimtab_runtime::cli::CommonFlags;
-use trimtab_runtime::explain::{Decision, ExplainFlags, printable};
-use week::Week;
+use trimtab_runtime::explain::{Decision, Explain, ExplainFlags, printable};
+use trimtab_runtime::{Api, Store};
 
-#[derive(clap::Args, Debug)]
-#[group(skip)]
-pub struct Options {
-    #[command(flatten)]
-    flags: ExplainFlags,
-    /// Show the hours asleep and awake over seven days, in place of the scopes
-    #[arg(long)]
+/// The `explain` command.
+pub struct Explainer {
+    caches: Caches,
     week: bool,
+}
+
+impl Explainer {
+    /// With `week`, each decision has the hours asleep and awake over seven days.
+    pub fn new(config: Config, flags: &ExplainFlags, week: bool) -> Self {
+        let namespaces = flags.only_namespace.clone().map_or_else(|| config.namespaces.clone(), |only| vec![only]);
+        Self { caches: Caches::to_list(config, &namespaces), week }
+    }
+}
+
+impl Explain for Explainer {
+    type Details = Details;
+
+    fn store(&self) -> &Store {
+        &self.caches.store
+    }
+
+    async fn prepare(&mut self, _: Option<&Api>) -> anyhow::Result<()> {
+        self.caches.index_all();
+        Ok(())
+    }
+
+    fn decisions(&self, now: Timestamp) -> anyhow::Result<impl Iterator<Item = Decision<Details>>> {
+        let (caches, config) = (&self.caches, &self.caches.config);
+        let may_be_included = |kind: &Kind| config.includes_kind(kind) || *kind == Kind::JOB;
+        let mut workloads: Vec<_> = caches.all_workloads().filter(|it| may_be_included(&it.kind.kind)).collect();
+        workloads.sort_by_cached_key(|it| (it.meta.namespace.clone(), &it.kind.kind.name, it.meta.name.clone()));
+        Ok(workloads.into_iter().filter_map(move |it| explain(Snapshot::new(config, caches, &it), &it, now, self.week)))
+    }
+
+    fn table(decisions: &[Decision<Details>]) -> String {
+        decisions.iter().map(render).collect()
+    }
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Details {
+pub struct Details {
     #[serde(skip_serializing_if = "Option::is_none")]
     replicas: Option<Value>,
     original: Option<String>,
@@ -39,34 +64,6 @@ struct Details {
     table: Option<ScopeTable>,
     #[serde(skip_serializing_if = "Option::is_none")]
     week: Option<Week>,
-}
-
-pub async fn run(common: &CommonFlags, options: &Options, config: &Config) -> anyhow::Result<()> {
-    let flags = &options.flags;
-    let mut scope = config.clone();
-    if let Some(only) = &flags.only_namespace {
-        scope.namespaces = vec![only.clone()];
-    }
-    let (queries, mut listing) = (controller::queries(&scope), Listing::default());
-    let read = flags.read(common, &queries, |object| match listing.add(config, &object) {
-        // A file can be mended and read again. In a cluster, one odd object must not hide all others.
-        Err(error) if flags.is_live() => {
-            listing.fail(&error);
-            Ok(())
-        }
-        added => added,
-    });
-    listing.incomplete = read.await?;
-
-    let (inventory, now) = (listing.inventory(), flags.now());
-    let may_be_included =
-        |workload: &&Workload| config.includes_kind(&workload.kind.kind) || workload.kind.kind == Kind::JOB;
-    let explain = |workload| explain(Snapshot::new(config, &inventory, workload), workload, now, options.week);
-    let mut workloads: Vec<_> = inventory.workloads().filter(may_be_included).collect();
-    workloads.sort_by_key(|workload| (&workload.meta.namespace, &workload.kind.kind.name, &workload.meta.name));
-    flags.print(workloads.into_iter().filter_map(explain), |decisions| decisions.iter().map(render).collect())?;
-    ensure!(listing.failures == 0, "{} objects could not be read", listing.failures);
-    Ok(())
 }
 
 fn explain(snapshot: Snapshot<'_>, workload: &Workload, now: Timestamp, week: bool) -> Option<Decision<Details>> {
