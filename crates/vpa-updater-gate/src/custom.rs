@@ -1,5 +1,6 @@
 //! Owners of kinds that are not well known. All that the updater learns of one is what its Scale says.
 
+use crate::file_scales::Scales;
 use anyhow::Context;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -11,8 +12,43 @@ use trimtab_core::vpa::Target;
 use trimtab_core::workload::Workload;
 use trimtab_runtime::{Api, lock};
 
+/// Where workloads of custom kinds are read.
+pub enum CustomKinds {
+    Cluster(Discovery),
+    Files(Scales),
+}
+
+impl CustomKinds {
+    /// A VPA's target, if it exists and has a Scale.
+    pub async fn target(&self, namespace: &str, target: &Target) -> anyhow::Result<Option<Workload>> {
+        let key = Key::new(namespace, target.name.clone());
+        let discovery = match self {
+            Self::Cluster(discovery) => discovery,
+            Self::Files(scales) => return Ok(scales.get(&(target.kind.clone(), key)).cloned()),
+        };
+        let Some(kind) = discovery.scalable(&target.api_version, &target.kind).await? else { return Ok(None) };
+        let scale = discovery.api.get_subresource::<Scale>(&kind, &key, "scale").await;
+        let scale = scale.with_context(|| format!("cannot read the scale subresource of {target}"))?;
+        Ok(scale.map(|scale| Workload::from_scale(scale.metadata.clone(), scale.spec.replicas, &scale.status.selector)))
+    }
+
+    /// An owner, if its kind has a Scale. That alone makes it the top owner, so in a cluster the Scale is not read.
+    pub async fn owner(&self, namespace: &str, owner: &Owner) -> anyhow::Result<Option<Workload>> {
+        match self {
+            Self::Cluster(discovery) => {
+                let mut workload = Workload::default();
+                workload.metadata.name = owner.name.clone();
+                Ok(discovery.scalable(&owner.api_version, &owner.kind).await?.map(|_| workload))
+            }
+            Self::Files(scales) => {
+                Ok(scales.get(&(owner.kind.clone(), Key::new(namespace, owner.name.clone()))).cloned())
+            }
+        }
+    }
+}
+
 /// Finds out, through API discovery, which kinds have a `scale` subresource.
-pub struct CustomKinds {
+pub struct Discovery {
     api: Api,
     keep_for: SignedDuration,
     /// By group and kind.
@@ -24,24 +60,9 @@ struct Discovered {
     at: Timestamp,
 }
 
-impl CustomKinds {
+impl Discovery {
     pub fn new(api: Api, keep_for: SignedDuration) -> Self {
         Self { api, keep_for, known: Mutex::default() }
-    }
-
-    /// A VPA's target, if it exists and has a Scale.
-    pub async fn target(&self, namespace: &str, target: &Target) -> anyhow::Result<Option<Workload>> {
-        let Some(kind) = self.scalable(&target.api_version, &target.kind).await? else { return Ok(None) };
-        let scale = self.api.get_subresource::<Scale>(&kind, &Key::new(namespace, target.name.clone()), "scale").await;
-        let scale = scale.with_context(|| format!("cannot read the scale subresource of {target}"))?;
-        Ok(scale.map(|scale| Workload::from_scale(scale.metadata.clone(), scale.spec.replicas, &scale.status.selector)))
-    }
-
-    /// An owner above a VPA's target, if its kind has a Scale. That alone makes it the top, so the Scale is not read.
-    pub async fn owner(&self, owner: &Owner) -> anyhow::Result<Option<Workload>> {
-        let mut workload = Workload::default();
-        workload.metadata.name = owner.name.clone();
-        Ok(self.scalable(&owner.api_version, &owner.kind).await?.map(|_| workload))
     }
 
     async fn scalable(&self, api_version: &str, kind: &Text) -> anyhow::Result<Option<Kind>> {

@@ -1,9 +1,12 @@
-//! Collects the objects that bear on one VPA. What its [`Source`] does not give always comes from the caches.
+//! Collects the objects that a decision reads: for one VPA in the controller, and for a whole namespace in `explain`.
+//!
+//! The two differ only in which VPAs and pods they start from. Pods and workloads come from a [`Source`], and all else
+//! from the caches.
 
 use crate::custom::CustomKinds;
 use crate::source::Source;
 use crate::watch::Caches;
-use anyhow::{Context, bail, ensure};
+use anyhow::Context;
 use jiff::{SignedDuration, Timestamp};
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,7 +22,7 @@ use trimtab_runtime::{Cache, Versioned};
 pub struct Gatherer {
     pub caches: Arc<Caches>,
     pub custom: CustomKinds,
-    /// How long a Scale is believed.
+    /// How long a Scale is reused.
     pub scale_lifetime: SignedDuration,
 }
 
@@ -30,7 +33,7 @@ pub struct Gathered {
     pub versions: BTreeMap<Text, Text>,
     /// When to look at the target's Scale again, since no watch reports on it.
     pub recheck_at: Option<Timestamp>,
-    /// Whether another VPA's pass could use up the same room, unchecked by the API server.
+    /// Whether another VPA's reconcile could use up the same budget, unchecked by the API server.
     pub is_contested: bool,
     /// Whether a budget may gain room with no change that wakes the VPA.
     pub is_unsettled: bool,
@@ -44,63 +47,132 @@ pub struct KeptScale {
 }
 
 impl Gatherer {
-    /// `None` if the VPA is gone.
-    pub async fn gather(
-        &self,
-        source: &mut Source<'_>,
+    pub async fn for_vpa<'a>(
+        &'a self,
+        vpa: Arc<Vpa>,
+        source: &mut Source<'a>,
         scale: &mut Option<KeptScale>,
-    ) -> anyhow::Result<Option<Gathered>> {
-        let (caches, key, namespace) = (&self.caches, source.key, &source.key.namespace);
-        let Some(vpa) = source.vpa.clone() else { return Ok(None) };
-        let target = &vpa.target;
-        let (top, recheck_at) = match caches.workloads(&target.kind) {
-            Some(kind) => (source.workload(kind, &target.name).await?, None),
-            None => self.custom_target(&vpa, source, scale).await?,
-        };
-
+    ) -> anyhow::Result<Gathered> {
+        let (caches, namespace, target) = (&self.caches, source.namespace, &vpa.target);
         let (mut snapshot, mut versions) = (Snapshot::default(), BTreeMap::new());
+        let (top, recheck_at) = self.add_target(&vpa, source, scale, &mut snapshot.workloads).await?;
         if let Some(top) = top {
-            snapshot.workloads.insert(&target.kind, Arc::clone(&top));
-            let above = top.metadata.controller.clone();
-            if let Some(custom) = self.climb(above, source, &mut snapshot.workloads).await?
-                && let Some(workload) = self.custom.owner(&custom).await?
-            {
-                snapshot.workloads.insert(&custom.kind, Arc::new(workload));
-            }
             add_pods(pods(&top, source).await?, &mut snapshot, &mut versions);
-            for set in sets_of(snapshot.pods.iter().map(|pod| &**pod)) {
-                if let Some(kind) = caches.workloads(&Kind::STATEFUL_SET.name)
-                    && let Some(leaders) = source.workload(kind, &set).await?
-                {
-                    snapshot.workloads.insert(&kind.0.name, leaders);
-                }
-            }
-            let owners = snapshot.pods.iter().filter_map(|pod| pod.metadata.controller.as_ref());
-            let distinct: BTreeMap<_, _> = owners.map(|owner| ((&owner.kind, &owner.name), owner)).collect();
-            for owner in distinct.into_values() {
-                self.climb(Some(Arc::clone(owner)), source, &mut snapshot.workloads).await?;
-            }
+            let pods = snapshot.pods.iter().map(|pod| &**pod);
+            self.add_owners_of(pods, source, &mut snapshot.workloads).await?;
         }
-
-        let rivals = caches.targeting(namespace, &target.kind, &target.name).into_iter().filter(|rival| rival != key);
-        let rivals = rivals.filter_map(|rival| caches.vpas.get(&rival)).map(|rival| rival.object);
-        snapshot.vpas = rivals.chain([Arc::clone(&vpa)]).collect();
-        snapshot.limit_ranges = all(&caches.limit_ranges, Some(namespace)).context("LimitRanges are unknown")?;
-        snapshot.budgets = all(&caches.budgets, Some(namespace)).context("PodDisruptionBudgets are unknown")?;
-        if let Some(cache) = &caches.admission {
-            let mut leases = all(cache, None).context("the admission controller's Lease is unknown")?;
-            snapshot.admission = leases.pop().map_or(Admission::Missing, Admission::Lease);
-        }
+        let rivals = caches.targeting(namespace, &target.kind, &target.name).into_iter();
+        let rivals = rivals.filter(|rival| rival.name != vpa.metadata.name).filter_map(|rival| caches.vpas.get(&rival));
+        snapshot.vpas = rivals.map(|rival| rival.object).chain([Arc::clone(&vpa)]).collect();
+        self.add_limits(namespace, &mut snapshot)?;
         let is_contested = snapshot.pods.iter().any(|pod| Member::of(&pod.metadata).is_some());
         let mut gathered = Gathered { vpa, snapshot, versions, recheck_at, is_contested, is_unsettled: false };
         self.recount_budgets(&mut gathered, source).await?;
-        Ok(Some(gathered))
+        Ok(gathered)
+    }
+
+    /// All that the pods of a namespace depend on. A workload that cannot be read is left out with a warning.
+    /// The pods themselves are large, so [`Self::with_pods`] adds them when they are needed.
+    pub async fn for_namespace(&self, namespace: &Text) -> anyhow::Result<Snapshot> {
+        let (source, mut snapshot) = (&mut Source::cached(&self.caches, namespace), Snapshot::default());
+        let warn = |error| tracing::warn!(%namespace, "{error:#}; the updater could decide otherwise than shown");
+        snapshot.vpas = objects(self.caches.vpas.try_list(&**namespace)?);
+        for vpa in &snapshot.vpas {
+            self.add_target(vpa, source, &mut None, &mut snapshot.workloads).await.map_or_else(warn, drop);
+        }
+        let pods = self.caches.pods.try_list(&**namespace)?;
+        for owner in self.add_owners_of(pods.iter().map(|pod| pod.common()), source, &mut snapshot.workloads).await? {
+            self.add_owners(Some(owner), source, &mut snapshot.workloads).await.unwrap_or_else(warn);
+        }
+        self.add_limits(namespace, &mut snapshot)?;
+        Ok(snapshot)
+    }
+
+    pub fn with_pods(&self, namespace: &str, mut snapshot: Snapshot) -> Snapshot {
+        snapshot.pods = objects(self.caches.pods.unpack(namespace, |_| true));
+        snapshot.budgets = Recount::all(&snapshot.budgets, &snapshot.pods);
+        snapshot
+    }
+
+    /// Adds what may hold an update back.
+    fn add_limits(&self, namespace: &str, snapshot: &mut Snapshot) -> anyhow::Result<()> {
+        let caches = &self.caches;
+        snapshot.limit_ranges = limits(&caches.limit_ranges, namespace).context("LimitRanges are unknown")?;
+        snapshot.budgets = limits(&caches.budgets, namespace).context("PodDisruptionBudgets are unknown")?;
+        if let Some((key, cache)) = &caches.admission {
+            snapshot.admission = match cache.try_get(key) {
+                Ok(Some(lease)) => Admission::Lease(lease.object),
+                _ if cache.query().optional => Admission::Unchecked,
+                Ok(None) => Admission::Missing,
+                Err(error) => return Err(error).context("the admission controller's Lease is unknown"),
+            };
+        }
+        Ok(())
+    }
+
+    /// Adds the VPA's target and the owners above it. Returns the target, and when to read its Scale again.
+    async fn add_target<'a>(
+        &'a self,
+        vpa: &Vpa,
+        source: &mut Source<'a>,
+        scale: &mut Option<KeptScale>,
+        workloads: &mut Workloads,
+    ) -> anyhow::Result<(Option<Arc<Workload>>, Option<Timestamp>)> {
+        let (top, recheck_at) = match self.caches.workloads(&vpa.target.kind) {
+            Some(cache) => (source.workload(cache, &vpa.target.name).await?, None),
+            None => self.custom_target(vpa, source, scale).await?,
+        };
+        if let Some(top) = &top {
+            workloads.insert(&vpa.target.kind, Arc::clone(top));
+            self.add_owners(top.metadata.controller.clone(), source, workloads).await?;
+        }
+        Ok((top, recheck_at))
+    }
+
+    /// Adds the well-known owners of `pods`, and the leaders' StatefulSet of each LeaderWorkerSet among them. Returns
+    /// the owners of other kinds at which it stopped.
+    async fn add_owners_of<'a, 'p>(
+        &'a self,
+        pods: impl Iterator<Item = &'p Pod> + Clone,
+        source: &mut Source<'a>,
+        workloads: &mut Workloads,
+    ) -> anyhow::Result<Vec<Arc<Owner>>> {
+        let owners = pods.clone().filter_map(|pod| pod.metadata.controller.as_ref());
+        let distinct: BTreeMap<_, _> = owners.map(|owner| ((&owner.kind, &owner.name), owner)).collect();
+        let mut custom = Vec::new();
+        for owner in distinct.into_values() {
+            custom.extend(self.add_well_known_owners(Some(Arc::clone(owner)), source, workloads).await?);
+        }
+        for set in sets_of(pods) {
+            if let Some(cache) = self.caches.workloads(&Kind::STATEFUL_SET.name)
+                && let Some(leaders) = source.workload(cache, &set).await?
+            {
+                workloads.insert(&Kind::STATEFUL_SET.name, leaders);
+            }
+        }
+        Ok(custom)
+    }
+
+    /// Adds the owners of any kind from `next` upward.
+    async fn add_owners<'a>(
+        &'a self,
+        mut next: Option<Arc<Owner>>,
+        source: &mut Source<'a>,
+        workloads: &mut Workloads,
+    ) -> anyhow::Result<()> {
+        while let Some(custom) = self.add_well_known_owners(next.take(), source, workloads).await?
+            && let Some(workload) = self.custom.owner(source.namespace, &custom).await?
+        {
+            next.clone_from(&workload.metadata.controller);
+            workloads.insert(&custom.kind, Arc::new(workload));
+        }
+        Ok(())
     }
 
     /// Recounts each budget over the gathered pods that a resize can use up, from all the pods that it covers.
     async fn recount_budgets(&self, gathered: &mut Gathered, source: &mut Source<'_>) -> anyhow::Result<()> {
         let Gathered { snapshot, versions, .. } = gathered;
-        let (namespace, own) = (&source.key.namespace, snapshot.pods.len());
+        let (namespace, own) = (source.namespace, snapshot.pods.len());
         for index in 0..snapshot.budgets.len() {
             let budget = Arc::clone(&snapshot.budgets[index]);
             let covers = |pod: &Pod| budget.selects(&pod.metadata);
@@ -108,7 +180,7 @@ impl Gatherer {
             let is_exposed = snapshot.pods[..own].iter().any(|pod| covers(pod))
                 && self.caches.pods.list(&**namespace).iter().any(|pod| exposes(pod.common()));
             let Some(query) = is_exposed.then(|| budget.label_query()).flatten() else { continue };
-            // The recount and the pass must judge each pod by the same reading.
+            // The recount and the decision must judge each pod by the same reading.
             add_pods(source.pods(query, covers).await?, snapshot, versions);
             let recount = Recount::of(&budget, snapshot.pods.iter().map(|pod| &**pod));
             snapshot.budgets[index] = recount.budget;
@@ -118,14 +190,14 @@ impl Gatherer {
         Ok(())
     }
 
-    async fn custom_target(
-        &self,
+    async fn custom_target<'a>(
+        &'a self,
         vpa: &Vpa,
-        source: &mut Source<'_>,
+        source: &mut Source<'a>,
         kept: &mut Option<KeptScale>,
     ) -> anyhow::Result<(Option<Arc<Workload>>, Option<Timestamp>)> {
         let (namespace, target, now) = (&vpa.metadata.namespace, &vpa.target, Timestamp::now());
-        let usable = kept.take().filter(|kept| !source.is_anew() && kept.target == *target && now < kept.expires);
+        let usable = kept.take().filter(|kept| !source.is_uncached() && kept.target == *target && now < kept.expires);
         let is_new = usable.is_none();
         let scale = kept.insert(match usable {
             Some(scale) => scale,
@@ -141,7 +213,7 @@ impl Gatherer {
 
         let Some(mut workload) = scale.workload.clone() else { return Ok((None, recheck_at)) };
         if Kind::ROLLOUT.matches(&target.api_version, &target.kind)
-            && let Some(rollout) = source.workload((&Kind::ROLLOUT, &self.caches.rollouts), &target.name).await?
+            && let Some(rollout) = source.workload(&self.caches.rollouts, &target.name).await?
         {
             workload.metadata.annotations = rollout.metadata.annotations.clone();
         }
@@ -149,15 +221,15 @@ impl Gatherer {
     }
 
     /// Adds the well-known owners from `next` upward, and returns the first owner of another kind.
-    async fn climb(
-        &self,
+    async fn add_well_known_owners<'a>(
+        &'a self,
         mut next: Option<Arc<Owner>>,
-        source: &mut Source<'_>,
+        source: &mut Source<'a>,
         workloads: &mut Workloads,
     ) -> anyhow::Result<Option<Arc<Owner>>> {
         while let Some(owner) = next.take().filter(|owner| workloads.get(&owner.kind, &owner.name).is_none()) {
-            let Some(kind) = self.caches.workloads(&owner.kind) else { return Ok(Some(owner)) };
-            let Some(workload) = source.workload(kind, &owner.name).await? else { break };
+            let Some(cache) = self.caches.workloads(&owner.kind) else { return Ok(Some(owner)) };
+            let Some(workload) = source.workload(cache, &owner.name).await? else { break };
             next.clone_from(&workload.metadata.controller);
             workloads.insert(&owner.kind, workload);
         }
@@ -191,12 +263,12 @@ fn sets_of<'a>(pods: impl Iterator<Item = &'a Pod>) -> BTreeSet<Text> {
     pods.filter_map(|pod| Some(Member::of(&pod.metadata)?.set.into())).collect()
 }
 
-/// A cache that has lost its permission is empty, and one that cannot decode an object leaves it out. Neither may pass
-/// for there being no such objects.
-fn all<T>(cache: &Cache<T>, namespace: Option<&str>) -> anyhow::Result<Vec<Arc<T>>> {
-    ensure!(cache.state() == State::Synced, "the watch is refused; check the updater's RBAC");
-    if let Some(object) = cache.unreadable(namespace).first() {
-        bail!("{} cannot be read: {}", object.metadata.key(), object.error);
-    }
-    Ok(cache.list(namespace).into_iter().map(|listed| listed.object).collect())
+/// Only `explain` makes these kinds optional, and it has warned that it may not list them.
+fn limits<T>(cache: &Cache<T>, namespace: &str) -> anyhow::Result<Vec<Arc<T>>> {
+    let is_waived = cache.query().optional && cache.state() == State::Forbidden;
+    Ok(if is_waived { Vec::new() } else { objects(cache.try_list(namespace)?) })
+}
+
+fn objects<T>(listed: Vec<Versioned<T>>) -> Vec<Arc<T>> {
+    listed.into_iter().map(|listed| listed.object).collect()
 }

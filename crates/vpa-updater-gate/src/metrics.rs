@@ -51,7 +51,7 @@ pub struct Metrics {
     tallies: Arc<Mutex<BTreeMap<Key, Tally>>>,
 }
 
-/// What the last pass found for one VPA.
+/// What the last reconcile found for one VPA.
 #[derive(Default)]
 struct Tally {
     /// `None` unless the VPA updates running pods.
@@ -107,7 +107,7 @@ impl Metrics {
         *last = Tally { skipped, evicted_at: last.evicted_at, resized_at: last.resized_at, ..tally };
     }
 
-    /// Counts a call of the pass that was last [observed](Self::observe) for `vpa`.
+    /// Counts a call of the reconcile that was last [observed](Self::observe) for `vpa`.
     pub fn count(&self, vpa: &Key, action: Action, outcome: &Outcome) {
         let mut tallies = lock(&self.tallies);
         let Some(tally) = tallies.get_mut(vpa) else { return };
@@ -133,7 +133,7 @@ impl Metrics {
         }
     }
 
-    pub fn time_pass(&self, took: Duration) {
+    pub fn time_reconcile(&self, took: Duration) {
         self.latency.observe(["total"], took);
     }
 

@@ -1,19 +1,21 @@
-//! One pass for one VPA: decide from the caches; if that would act, read anew and decide again; then act.
+//! Reconciles one VPA. It decides from the caches. If that would update a pod, it reads the VPA, its pods and their
+//! owners from the API server, decides again, and acts on the second decision.
 //!
-//! The queue never runs two passes for one VPA at once, so the second reading shows all that the updater has done to
-//! its pods.
+//! The queue never reconciles one VPA twice at once, so the uncached read shows all that the updater has done to its
+//! pods.
 
-use crate::calls;
+use crate::apply;
 use crate::cli::Cli;
-use crate::custom::CustomKinds;
+use crate::custom::{CustomKinds, Discovery};
 use crate::gather::{Gathered, Gatherer, KeptScale};
 use crate::metrics::Metrics;
-use crate::pacer::Pacer;
-use crate::report::{self, Told};
+use crate::namespace_locks::NamespaceLocks;
+use crate::rate_limiter::RateLimiter;
+use crate::report::{self, Reported};
 use crate::source::Source;
-use crate::turns::Turns;
 use crate::watch::Caches;
 use anyhow::Context;
+use futures::future::try_join;
 use jiff::Timestamp;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -21,57 +23,57 @@ use std::time::{Duration, Instant};
 use trimtab_core::object::{Key, Text};
 use trimtab_core::vpa::{Decision, History, Outcome, Pass, Reason, Settings, Vpa};
 use trimtab_runtime::queue::Reconciled;
-use trimtab_runtime::{Api, App, Backoff, Events, Queue, lock};
+use trimtab_runtime::{Api, App, Backoff, Events, Writer, lock};
 
 /// The wait after a pod turned out to have changed. It grows only if the API server keeps saying so.
 const AFTER_CONFLICT: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(30) };
 /// The wait for a budget whose pods are ahead of its status.
 const UNSETTLED: Duration = Duration::from_secs(5);
 
-pub struct Updater {
+pub struct Controller {
     api: Api,
     events: Events,
     metrics: Metrics,
     settings: Settings,
-    dry_run: bool,
+    writer: Writer,
     gatherer: Gatherer,
-    pacer: Mutex<Pacer>,
+    rate_limiter: Mutex<RateLimiter>,
     memories: Mutex<BTreeMap<Key, Memory>>,
-    /// Taken from reading to acting by a contested pass, since one budget or LeaderWorkerSet can have several VPAs.
-    turns: Turns,
+    /// A contested reconcile holds its lock from reading to acting, since one budget or LeaderWorkerSet can have several VPAs.
+    namespace_locks: NamespaceLocks,
 }
 
-/// What is kept of a VPA from one pass to the next.
+/// What is kept of a VPA from one reconcile to the next.
 #[derive(Default)]
 struct Memory {
     uid: Text,
     history: History,
-    told: Told,
+    reported: Reported,
     scale: Option<KeptScale>,
     conflicts: u32,
 }
 
-impl Updater {
-    pub fn new(app: &App, cli: &Cli, settings: Settings, caches: Arc<Caches>, queue: Queue<Key>) -> Self {
+impl Controller {
+    pub fn new(app: &App, cli: &Cli, settings: Settings, caches: Arc<Caches>) -> Self {
         let (api, interval) = (app.api.clone(), settings.rest);
-        let custom = CustomKinds::new(api.clone(), interval);
+        let (custom, queue) = (CustomKinds::Cluster(Discovery::new(api.clone(), interval)), caches.queue.clone());
         Self {
             gatherer: Gatherer { caches, custom, scale_lifetime: interval },
             api,
             events: app.events.clone(),
             metrics: Metrics::register(&app.metrics, interval),
             settings,
-            dry_run: cli.common.dry_run,
-            pacer: Mutex::new(Pacer::new(cli.update_rate(), queue, Timestamp::now())),
+            writer: app.writer.clone(),
+            rate_limiter: Mutex::new(RateLimiter::new(cli.update_rate(), queue, Timestamp::now())),
             memories: Mutex::default(),
-            turns: Turns::default(),
+            namespace_locks: NamespaceLocks::default(),
         }
     }
 
     pub async fn reconcile(&self, key: Key) -> Reconciled {
         let memory = lock(&self.memories).remove(&key);
         let Some(vpa) = self.gatherer.caches.vpas.get(&key) else {
-            lock(&self.pacer).withdraw(&key);
+            lock(&self.rate_limiter).withdraw(&key);
             self.metrics.forget(&key);
             return Ok(None);
         };
@@ -81,30 +83,37 @@ impl Updater {
             .unwrap_or_else(|| Memory { uid: uid.clone(), ..Memory::default() });
 
         let started = Instant::now();
-        let passed = self.pass(&key, &mut memory).await.inspect_err(|_| lock(&self.pacer).withdraw(&key));
-        self.metrics.time_pass(started.elapsed());
+        let reconciled = self
+            .decide_and_act(&key, vpa.object.clone(), &mut memory)
+            .await
+            .inspect_err(|_| lock(&self.rate_limiter).withdraw(&key));
+        self.metrics.time_reconcile(started.elapsed());
         let stored = self.store_round(&vpa, &mut memory.history).await;
         lock(&self.memories).insert(key, memory);
         // An error brings the VPA back within half a minute, which then does for a timer too.
-        stored.and(passed)
+        stored.and(reconciled)
     }
 
-    async fn pass(&self, key: &Key, memory: &mut Memory) -> Reconciled {
-        let mut source = Source::cached(&self.api, &self.gatherer.caches, key);
-        let Some((mut gathered, mut pass)) = self.decide(&mut source, memory).await? else { return Ok(None) };
-        let mut _turn = None;
-        if pass.actions().next().is_some() && !self.dry_run {
+    async fn decide_and_act(&self, key: &Key, vpa: Arc<Vpa>, memory: &mut Memory) -> Reconciled {
+        let caches = &self.gatherer.caches;
+        let mut source = Source::cached(caches, &key.namespace);
+        let (mut gathered, mut pass) = self.decide(vpa, &mut source, memory).await?;
+        let mut _lock = None;
+        if pass.actions().next().is_some() && !self.writer.is_dry_run() {
             if gathered.is_contested {
-                _turn = Some(self.turns.take(&key.namespace).await);
+                _lock = Some(self.namespace_locks.acquire(&key.namespace).await);
             }
-            let Some(fresh) = self.decide(&mut source.anew().await?, memory).await? else { return Ok(None) };
-            (gathered, pass) = fresh;
+            let vpa = async { caches.vpas.get_uncached(&self.api, key).await.context("cannot read the VPA") };
+            let (vpa, mut source) = try_join(vpa, source.uncached(&self.api)).await?;
+            // If the VPA is gone or has been replaced, its watch is about to say so.
+            let Some(vpa) = vpa.filter(|vpa| vpa.metadata.uid == memory.uid) else { return Ok(None) };
+            (gathered, pass) = self.decide(vpa.object, &mut source, memory).await?;
         }
-        // Nothing is awaited between the offer of tokens and this, so no other pass can have taken them.
-        let next_token = lock(&self.pacer).charge(&pass);
+        // Nothing is awaited between the offer of tokens and this, so no other reconcile can have taken them.
+        let next_token = lock(&self.rate_limiter).charge(&pass);
         memory.history.observe(&pass);
         self.metrics.observe(&pass);
-        let next_event = report::refusals(&self.events, &pass, &mut memory.told);
+        let next_event = report::refusals(&self.events, &pass, &mut memory.reported);
 
         if pass.actions().next().is_none() {
             let is_blocked = pass.decisions.iter().any(|decision| decision.reason == Reason::PdbBlocked);
@@ -112,22 +121,24 @@ impl Updater {
             let timers = [pass.recheck_at, gathered.recheck_at, next_token, next_event, next_count];
             return Ok(timers.into_iter().flatten().min());
         }
-        // The calls change the history, and so the decisions. The next pass reports them and sets the timers.
+        // The calls change the history, and so the decisions. The next reconcile reports them and sets the timers.
         let last = self.act(&gathered, &pass, &mut memory.history).await;
         memory.conflicts = if last == Outcome::Outdated { memory.conflicts.saturating_add(1) } else { 0 };
         let wait = if memory.conflicts > 0 { AFTER_CONFLICT.after(memory.conflicts) } else { Duration::ZERO };
         Ok(Some(Timestamp::now() + wait))
     }
 
-    /// `None` if the VPA is gone, or is no longer the one that `memory` belongs to. Its watch is about to say so.
-    async fn decide(&self, source: &mut Source<'_>, memory: &mut Memory) -> anyhow::Result<Option<(Gathered, Pass)>> {
-        let gathered = self.gatherer.gather(source, &mut memory.scale).await?;
-        Ok(gathered.filter(|gathered| gathered.vpa.metadata.uid == memory.uid).map(|gathered| {
-            let now = Timestamp::now();
-            let tokens = lock(&self.pacer).offer(source.key, now);
-            let pass = gathered.snapshot.pass(&gathered.vpa, &memory.history, &self.settings, tokens, now);
-            (gathered, pass)
-        }))
+    async fn decide<'a>(
+        &'a self,
+        vpa: Arc<Vpa>,
+        source: &mut Source<'a>,
+        memory: &mut Memory,
+    ) -> anyhow::Result<(Gathered, Pass)> {
+        let gathered = self.gatherer.for_vpa(vpa, source, &mut memory.scale).await?;
+        let now = Timestamp::now();
+        let tokens = lock(&self.rate_limiter).offer(&gathered.vpa.metadata.key(), now);
+        let pass = gathered.snapshot.pass(&gathered.vpa, &memory.history, &self.settings, tokens, now);
+        Ok((gathered, pass))
     }
 
     /// Takes the actions of `pass` until one leaves it unsure of the pods, and returns the last outcome.
@@ -138,25 +149,25 @@ impl Updater {
             outcome = self.call(gathered, decision).await;
             history.record(pass, decision, &outcome, &self.settings, called_at);
             if !matches!(outcome, Outcome::Done | Outcome::Unknown) {
-                lock(&self.pacer).refund(decision.action);
+                lock(&self.rate_limiter).refund(decision.action);
             }
             if matches!(outcome, Outcome::Unknown | Outcome::Outdated) {
                 break;
             }
-            // At once, so that a crash later in the pass does not lose the brake. A failure is retried after the pass.
+            // At once, so that a crash does not lose the eviction back-off. A failure is retried after the last action.
             self.store_round(&pass.vpa, history).await.ok();
         }
-        actions.for_each(|left| lock(&self.pacer).refund(left.action));
+        actions.for_each(|left| lock(&self.rate_limiter).refund(left.action));
         outcome
     }
 
     async fn call(&self, Gathered { vpa, versions, .. }: &Gathered, decision: &Decision) -> Outcome {
         let pod = &decision.pod.metadata;
-        if self.dry_run {
+        if self.writer.is_dry_run() {
             tracing::info!(pod = %pod.key(), "dry run: would {}; {}", decision.action.as_str(), decision.message);
             return Outcome::Done;
         }
-        let outcome = calls::update(&self.api, decision, &versions[&pod.name]).await;
+        let outcome = apply::update(&self.writer, decision, &versions[&pod.name]).await;
         self.metrics.count(&vpa.metadata.key(), decision.action, &outcome);
         if outcome == Outcome::Done {
             report::update(&self.events, vpa, decision);
@@ -166,9 +177,9 @@ impl Updater {
 
     async fn store_round(&self, vpa: &Vpa, history: &mut History) -> anyhow::Result<()> {
         let Some(round) = history.unstored_round() else { return Ok(()) };
-        if !self.dry_run {
-            calls::store_round(&self.api, vpa, round).await.context("cannot write the loop brake's annotation")?;
-        }
+        apply::store_round(&self.writer, vpa, round)
+            .await
+            .context("cannot annotate the VPA with its eviction back-off")?;
         history.mark_round_stored();
         Ok(())
     }

@@ -11,9 +11,9 @@ const VPA: Kind = Kind::VERTICAL_POD_AUTOSCALER;
 /// Half the time for which the API server keeps an Event, so that a lasting refusal is always on show.
 const REPEAT: Duration = Duration::from_mins(30);
 
-/// The quiet reasons that a VPA has been told of since its spec last changed.
+/// The harmless reasons that have been reported on a VPA since its spec last changed.
 #[derive(Default)]
-pub struct Told {
+pub struct Reported {
     generation: i64,
     reasons: BTreeSet<Reason>,
 }
@@ -29,10 +29,10 @@ enum Audience {
 }
 
 /// Publishes what `pass` found, and returns when to do so again.
-pub fn refusals(events: &Events, pass: &Pass, told: &mut Told) -> Option<Timestamp> {
+pub fn refusals(events: &Events, pass: &Pass, reported: &mut Reported) -> Option<Timestamp> {
     let vpa = &pass.vpa.metadata;
-    if told.generation != vpa.generation {
-        *told = Told { generation: vpa.generation, reasons: BTreeSet::new() };
+    if reported.generation != vpa.generation {
+        *reported = Reported { generation: vpa.generation, reasons: BTreeSet::new() };
     }
     if let Some(fault) = &pass.fault {
         events.publish(Event::warning(&VPA, vpa, fault.reason.to_string(), &fault.message).once_per(REPEAT));
@@ -51,7 +51,7 @@ pub fn refusals(events: &Events, pass: &Pass, told: &mut Told) -> Option<Timesta
             for Decision { pod, message, .. } in &decisions {
                 events.publish(event(&Kind::POD, &pod.metadata, reason, message.clone()).reason_once_per(REPEAT));
             }
-        } else if told.reasons.insert(reason) {
+        } else if reported.reasons.insert(reason) {
             events.publish(summary());
         }
     }

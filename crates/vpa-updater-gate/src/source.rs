@@ -1,95 +1,88 @@
-//! Where the VPA, its owners and its pods are read: in the caches, or anew from the API server.
+//! Reads the pods and workloads of one namespace, from the caches or from the API server.
 
 use crate::watch::Caches;
 use anyhow::Context;
-use futures::future::{try_join_all, try_join3};
-use serde::de::DeserializeOwned;
+use futures::future::{try_join, try_join_all};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use trimtab_core::object::{Key, Kind};
+use trimtab_core::object::{Key, Kind, Text};
 use trimtab_core::pod::Pod;
-use trimtab_core::vpa::Vpa;
 use trimtab_core::workload::Workload;
 use trimtab_runtime::{Api, Cache, Query, Versioned};
 
-/// The readings for one decision on one VPA. Each is made once.
+/// The reads for one decision. Each is made once.
 pub struct Source<'a> {
-    api: &'a Api,
+    pub namespace: &'a Text,
     caches: &'a Caches,
-    is_anew: bool,
-    pub key: &'a Key,
-    pub vpa: Option<Arc<Vpa>>,
-    workloads: BTreeMap<(Kind, Key), Option<Arc<Workload>>>,
-    /// By label query.
+    /// Set if reads go to the API server.
+    api: Option<&'a Api>,
+    /// By kind and name.
+    workloads: BTreeMap<(&'a Kind, Text), ReadWorkload<'a>>,
+    /// By label selector.
     pods: BTreeMap<String, Vec<Versioned<Pod>>>,
 }
 
+/// The cache of a workload's kind, and the workload if it exists.
+type ReadWorkload<'a> = (&'a Cache<Workload>, Option<Arc<Workload>>);
+
 impl<'a> Source<'a> {
-    pub fn cached(api: &'a Api, caches: &'a Caches, key: &'a Key) -> Self {
-        let vpa = caches.vpas.get(key).map(|vpa| vpa.object);
-        Self { api, caches, is_anew: false, key, vpa, workloads: BTreeMap::new(), pods: BTreeMap::new() }
+    pub fn cached(caches: &'a Caches, namespace: &'a Text) -> Self {
+        Self { namespace, caches, api: None, workloads: BTreeMap::new(), pods: BTreeMap::new() }
     }
 
-    /// Consistent reads, which show every earlier eviction. Only these are acted on.
+    /// Switches to consistent reads, which show every earlier eviction. The updater acts only on these.
     ///
-    /// What this source was asked for is read side by side, since the next decision will most likely need just that.
-    pub async fn anew(self) -> anyhow::Result<Self> {
-        let (api, key) = (self.api, self.key);
-        let workloads = self.workloads.into_keys().map(async |id| {
-            let workload = get(api, &id.0, &id.1).await?;
-            anyhow::Ok((id, workload))
-        });
-        let pods = self.pods.into_keys().map(async |labels| {
-            let pods = list_pods(api, &key.namespace, &labels).await?;
-            anyhow::Ok((labels, pods))
-        });
-        let (vpa, workloads, pods) =
-            try_join3(get(api, &Kind::VERTICAL_POD_AUTOSCALER, key), try_join_all(workloads), try_join_all(pods))
-                .await?;
-        let (workloads, pods) = (workloads.into_iter().collect(), pods.into_iter().collect());
-        Ok(Self { api, caches: self.caches, is_anew: true, key, vpa, workloads, pods })
+    /// The reads made so far are repeated concurrently, since the next decision will most likely need just those.
+    pub async fn uncached(mut self, api: &'a Api) -> anyhow::Result<Self> {
+        self.api = Some(api);
+        let workloads = self
+            .workloads
+            .iter()
+            .map(async |(id, (cache, _))| anyhow::Ok((id.clone(), (*cache, self.read_workload(cache, &id.1).await?))));
+        let pods =
+            self.pods.keys().map(async |labels| anyhow::Ok((labels.clone(), self.list_pods(api, labels).await?)));
+        let (workloads, pods) = try_join(try_join_all(workloads), try_join_all(pods)).await?;
+        Ok(Self { workloads: workloads.into_iter().collect(), pods: pods.into_iter().collect(), ..self })
     }
 
-    pub fn is_anew(&self) -> bool {
-        self.is_anew
+    pub fn is_uncached(&self) -> bool {
+        self.api.is_some()
     }
 
-    /// A workload in the VPA's namespace; `cache` is that of its kind.
-    pub async fn workload(
-        &mut self,
-        (kind, cache): (&Kind, &Cache<Workload>),
-        name: &str,
-    ) -> anyhow::Result<Option<Arc<Workload>>> {
-        let id = (kind.clone(), Key::new(self.key.namespace.clone(), name));
-        let workload = match self.workloads.get(&id) {
-            Some(read) => return Ok(read.clone()),
-            None if self.is_anew => get(self.api, kind, &id.1).await?,
-            None => cache.get(&id.1).map(|cached| cached.object),
-        };
-        Ok(self.workloads.entry(id).or_insert(workload).clone())
+    /// A workload of the kind that `cache` holds.
+    pub async fn workload(&mut self, cache: &'a Cache<Workload>, name: &Text) -> anyhow::Result<Option<Arc<Workload>>> {
+        let id = (&cache.query().kind, name.clone());
+        if !self.workloads.contains_key(&id) {
+            self.workloads.insert(id.clone(), (cache, self.read_workload(cache, name).await?));
+        }
+        Ok(self.workloads[&id].1.clone())
     }
 
-    /// The pods in the VPA's namespace that `labels` selects, which `is_selected` tells too.
+    /// The pods that the selector `labels` matches. `is_selected` must say the same.
     pub async fn pods(
         &mut self,
         labels: String,
         is_selected: impl Fn(&Pod) -> bool,
     ) -> anyhow::Result<Vec<Versioned<Pod>>> {
-        let pods = match self.pods.get(&labels) {
-            Some(read) => return Ok(read.clone()),
-            None if self.is_anew => list_pods(self.api, &self.key.namespace, &labels).await?,
-            None => self.caches.pods.unpack(&self.key.namespace, is_selected),
+        let pods = match (self.pods.get(&labels), self.api) {
+            (Some(read), _) => return Ok(read.clone()),
+            (None, Some(api)) => self.list_pods(api, &labels).await?,
+            (None, None) => self.caches.pods.unpack(self.namespace, is_selected),
         };
         Ok(self.pods.entry(labels).or_insert(pods).clone())
     }
-}
 
-async fn get<T: DeserializeOwned>(api: &Api, kind: &Kind, key: &Key) -> anyhow::Result<Option<Arc<T>>> {
-    let found = api.get(kind, key).await.with_context(|| format!("cannot read {kind} {key}"))?;
-    Ok(found.map(|found| found.object))
-}
+    async fn read_workload(&self, cache: &Cache<Workload>, name: &Text) -> anyhow::Result<Option<Arc<Workload>>> {
+        let (kind, key) = (&cache.query().kind, Key::new(self.namespace.clone(), name.clone()));
+        let found = match self.api {
+            Some(api) => cache.get_uncached(api, &key).await.with_context(|| format!("cannot read {kind} {key}"))?,
+            None => cache.get(&key),
+        };
+        Ok(found.map(|found| found.object))
+    }
 
-async fn list_pods(api: &Api, namespace: &str, labels: &str) -> anyhow::Result<Vec<Versioned<Pod>>> {
-    let query = Query::all(Kind::POD).within(namespace).labelled(labels);
-    api.list(&query).await.with_context(|| format!("cannot list {query}"))
+    async fn list_pods(&self, api: &Api, labels: &str) -> anyhow::Result<Vec<Versioned<Pod>>> {
+        let query = Query::all(Kind::POD).within(&**self.namespace).labelled(labels);
+        self.caches.pods.unpack_uncached(api, &query).await.with_context(|| format!("cannot list {query}"))
+    }
 }

@@ -11,81 +11,83 @@ use trimtab_core::pod::Pod;
 use trimtab_core::vpa::{self, AdmissionLease, LimitRange, Settings, Target, Vpa, WELL_KNOWN};
 use trimtab_core::workload::Workload;
 use trimtab_runtime::cache::{Change, Interner, PackedPod, Packer};
-use trimtab_runtime::{App, Cache, Query, Queue, lock};
+use trimtab_runtime::{App, Cache, Query, Queue, Store, lock};
 
 /// More owners above a pod than this can only be a cycle.
 const LONGEST_CHAIN: usize = 16;
 
 pub struct Caches {
+    pub store: Store,
+    /// The VPAs to reconcile.
+    pub queue: Queue<Key>,
     pub vpas: Cache<Vpa>,
     pub pods: Cache<PackedPod>,
     pub limit_ranges: Cache<LimitRange>,
     pub budgets: Cache<Budget>,
     /// Watched only for the annotation of a canary; the rest of a Rollout comes from its Scale.
     pub rollouts: Cache<Workload>,
-    /// `None` if the admission controller is not tested.
-    pub admission: Option<Cache<AdmissionLease>>,
+    /// The key and the cache of the admission controller's Lease, if it is tested.
+    pub admission: Option<(Key, Cache<AdmissionLease>)>,
     workloads: Vec<(&'static Kind, Cache<Workload>)>,
     /// Each VPA's target and then its own name, so that a workload finds its VPAs without a scan.
     targets: Mutex<BTreeSet<(TargetId, Text)>>,
-    queue: Queue<Key>,
 }
 
 /// A workload's namespace, kind and name.
 type TargetId = (Text, Text, Text);
 
 impl Caches {
-    pub fn start(app: &mut App, queue: &Queue<Key>, settings: &Settings, admission_lease: Option<Key>) -> Arc<Self> {
-        let query = |kind: Kind| Query::all(kind).within(settings.namespace.as_deref());
-        let lease_query = |lease: Key| Query::all(Kind::LEASE).within(&*lease.namespace).named(&lease.name);
-        let caches = Arc::new(Self {
-            vpas: Cache::new(query(Kind::VERTICAL_POD_AUTOSCALER)),
-            pods: Cache::new(query(Kind::POD)),
-            limit_ranges: Cache::new(query(Kind::LIMIT_RANGE)),
-            budgets: Cache::new(query(Kind::POD_DISRUPTION_BUDGET)),
-            rollouts: Cache::new(query(Kind::ROLLOUT).optional()),
-            admission: admission_lease.map(|lease| Cache::new(lease_query(lease))),
-            workloads: WELL_KNOWN.iter().map(|kind| (kind, Cache::new(query(kind.clone())))).collect(),
-            targets: Mutex::default(),
-            queue: queue.clone(),
-        });
+    /// Holds only the namespaces that the updater acts in.
+    pub fn to_watch(settings: &Settings, admission_lease: Option<Key>) -> Self {
+        let builder =
+            Builder { store: Store::default(), namespace: settings.namespace.as_deref(), covered: Some(settings) };
+        Self::new(builder, admission_lease, false)
+    }
 
-        let mut watches = Watches { app, caches: &caches, settings };
-        watches.add(
-            &caches.vpas,
-            |vpa| &mut vpa.metadata,
-            |vpa, interner| slim(&mut vpa.metadata, interner),
-            Self::on_vpa,
-        );
+    /// Holds ignored namespaces too, so that `explain` can say that they are. A user who may list only workloads, pods
+    /// and VPAs still gets an answer.
+    pub fn to_explain(namespace: Option<&str>, admission_lease: Option<Key>) -> Self {
+        Self::new(Builder { store: Store::default(), namespace, covered: None }, admission_lease, true)
+    }
+
+    fn new(mut builder: Builder<'_>, admission_lease: Option<Key>, limits_are_optional: bool) -> Self {
+        let limits = |kind| Query::all(kind).optional_if(limits_are_optional);
         let mut packer = Packer::default();
         let pack = move |mut pod: Pod| {
             pod.forget_placement();
             packer.pack(pod)
         };
-        watches.add_as(&caches.pods, |pod: &mut Pod| &mut pod.metadata, pack, Self::on_pod);
-        watches.add(
-            &caches.budgets,
-            |it| &mut it.metadata,
-            |it, interner| slim(&mut it.metadata, interner),
-            Self::on_budget,
-        );
-        watches.add(
-            &caches.limit_ranges,
-            |range| &mut range.metadata,
-            |range, interner| slim(&mut range.metadata, interner),
-            |caches, change| caches.wake_namespace(&change.key.namespace),
-        );
-        let workloads = caches.workloads.iter().map(|(kind, cache)| (&*kind.name, cache));
-        for (kind, cache) in workloads.chain([("Rollout", &caches.rollouts)]) {
-            let kind = Text::from(kind);
-            let on_change = move |caches: &Self, change: &Change<Workload>| caches.on_workload(&kind, change);
-            watches.add(cache, |workload| &mut workload.metadata, slim_workload, on_change);
+        Self {
+            vpas: builder.unlabelled(Query::all(Kind::VERTICAL_POD_AUTOSCALER), |vpa: &mut Vpa| &mut vpa.metadata),
+            pods: builder.cache(Query::all(Kind::POD), |pod: &mut Pod| &mut pod.metadata, pack),
+            workloads: WELL_KNOWN.iter().map(|kind| (kind, builder.workloads(Query::all(kind.clone())))).collect(),
+            rollouts: builder.workloads(Query::all(Kind::ROLLOUT).optional()),
+            limit_ranges: builder.unlabelled(limits(Kind::LIMIT_RANGE), |it: &mut LimitRange| &mut it.metadata),
+            budgets: builder.unlabelled(limits(Kind::POD_DISRUPTION_BUDGET), |it: &mut Budget| &mut it.metadata),
+            admission: admission_lease.map(|key| {
+                let cache = builder.store.cache([limits(Kind::LEASE).within(&*key.namespace).named(&key.name)], Some);
+                (key, cache)
+            }),
+            store: builder.store,
+            queue: Queue::default(),
+            targets: Mutex::default(),
         }
+    }
 
-        if let Some(cache) = &caches.admission {
-            let (caches, timeout) = (Arc::clone(&caches), settings.admission_timeout);
+    /// Starts the watches.
+    pub fn watch(self: &Arc<Self>, app: &mut App, settings: &Settings) {
+        app.follow(&self.vpas, self.handler(Self::on_vpa));
+        app.follow(&self.pods, self.handler(Self::on_pod));
+        app.follow(&self.budgets, self.handler(Self::on_budget));
+        app.follow(&self.limit_ranges, self.handler(|caches, change| caches.wake_namespace(&change.key.namespace)));
+        for cache in self.workloads.iter().map(|(_, cache)| cache).chain([&self.rollouts]) {
+            let (caches, kind) = (Arc::clone(self), Text::from(&*cache.query().kind.name));
+            app.follow(cache, move |change| caches.on_workload(&kind, change));
+        }
+        if let Some((_, cache)) = &self.admission {
+            let (caches, timeout) = (Arc::clone(self), settings.admission_timeout);
             // The Lease is renewed every few seconds, which matters only if it was stale.
-            app.watch(cache, Some, move |Change { old, new, .. }| {
+            app.follow(cache, move |Change { old, new, .. }| {
                 let now = Timestamp::now();
                 let [was, is] = [old, new].map(|lease| lease.as_ref().is_some_and(|lease| now < lease.expiry(timeout)));
                 if was != is {
@@ -93,12 +95,11 @@ impl Caches {
                 }
             });
         }
-        caches
     }
 
     /// The cache of a well-known kind.
-    pub fn workloads(&self, kind: &str) -> Option<(&'static Kind, &Cache<Workload>)> {
-        self.workloads.iter().find(|(known, _)| known.name == kind).map(|(known, cache)| (*known, cache))
+    pub fn workloads(&self, kind: &str) -> Option<&Cache<Workload>> {
+        self.workloads.iter().find(|(known, _)| known.name == kind).map(|(_, cache)| cache)
     }
 
     /// The VPAs that target a workload.
@@ -106,6 +107,11 @@ impl Caches {
         let (target, targets) = ((namespace.clone(), kind.clone(), name.clone()), lock(&self.targets));
         let entries = targets.range((target.clone(), Text::default())..).take_while(|(other, _)| *other == target);
         entries.map(|(_, vpa)| Key::new(namespace.clone(), vpa.clone())).collect()
+    }
+
+    fn handler<T>(self: &Arc<Self>, on_change: fn(&Self, &Change<T>)) -> impl Fn(&Change<T>) + use<T> {
+        let caches = Arc::clone(self);
+        move |change| on_change(&caches, change)
     }
 
     fn on_vpa(&self, change: &Change<Vpa>) {
@@ -154,7 +160,7 @@ impl Caches {
     fn wake_owners(&self, object: &Meta) {
         let above = |owner: &Arc<Owner>| {
             let key = Key::new(object.namespace.clone(), owner.name.clone());
-            self.workloads(&owner.kind)?.1.get(&key)?.metadata.controller.clone()
+            self.workloads(&owner.kind)?.get(&key)?.metadata.controller.clone()
         };
         for owner in std::iter::successors(object.controller.clone(), above).take(LONGEST_CHAIN) {
             self.queue.extend(self.targeting(&object.namespace, &owner.kind, &owner.name));
@@ -166,54 +172,54 @@ impl Caches {
     }
 }
 
-struct Watches<'a> {
-    app: &'a mut App,
-    caches: &'a Arc<Caches>,
-    settings: &'a Settings,
+/// Makes caches whose objects keep only the annotations that the rules read.
+struct Builder<'a> {
+    store: Store,
+    namespace: Option<&'a str>,
+    /// If set, objects in the namespaces that these settings do not cover are left out.
+    covered: Option<&'a Settings>,
 }
 
-impl Watches<'_> {
-    fn add<T: DeserializeOwned + PartialEq + Send + Sync + 'static>(
+impl Builder<'_> {
+    fn cache<W: DeserializeOwned + 'static, T: Send + Sync + 'static>(
         &mut self,
-        cache: &Cache<T>,
-        metadata: fn(&mut T) -> &mut Meta,
-        share: fn(&mut T, &mut Interner),
-        on_change: impl Fn(&Caches, &Change<T>) + Send + Sync + 'static,
-    ) {
-        let mut interner = Interner::default();
-        let slim = move |mut object| {
-            share(&mut object, &mut interner);
-            object
-        };
-        self.add_as(cache, metadata, slim, on_change);
-    }
-
-    /// Feeds `cache` with the objects of the namespaces that the updater acts in.
-    fn add_as<W: DeserializeOwned + 'static, T: PartialEq + Send + Sync + 'static>(
-        &mut self,
-        cache: &Cache<T>,
+        query: Query,
         metadata: fn(&mut W) -> &mut Meta,
         mut slim: impl FnMut(W) -> T + Send + 'static,
-        on_change: impl Fn(&Caches, &Change<T>) + Send + Sync + 'static,
-    ) {
-        let (caches, settings) = (Arc::clone(self.caches), self.settings.clone());
-        let keep = move |mut object: W| {
+    ) -> Cache<T> {
+        let covered = self.covered.cloned();
+        self.store.cache([query.within(self.namespace)], move |mut object: W| {
             let metadata = metadata(&mut object);
             metadata.annotations.retain(vpa::keys::is_read);
-            settings.covers(&metadata.namespace).then(|| slim(object))
+            covered.as_ref().is_none_or(|settings| settings.covers(&metadata.namespace)).then(|| slim(object))
+        })
+    }
+
+    fn unlabelled<T>(&mut self, query: Query, metadata: fn(&mut T) -> &mut Meta) -> Cache<T>
+    where
+        T: DeserializeOwned + Send + Sync + 'static,
+    {
+        let mut interner = Interner::default();
+        self.cache(query, metadata, move |mut object| {
+            drop_labels(metadata(&mut object), &mut interner);
+            object
+        })
+    }
+
+    fn workloads(&mut self, query: Query) -> Cache<Workload> {
+        let mut interner = Interner::default();
+        let slim = move |mut workload: Workload| {
+            workload.keep_scale_only();
+            drop_labels(&mut workload.metadata, &mut interner);
+            workload.selector.iter_mut().for_each(|selector| interner.maps.share(&mut selector.match_labels));
+            workload
         };
-        self.app.watch(cache, keep, move |change| on_change(&caches, change));
+        self.cache(query, |workload: &mut Workload| &mut workload.metadata, slim)
     }
 }
 
-/// Rules read the labels of pods only.
-fn slim(metadata: &mut Meta, interner: &mut Interner) {
+/// The rules read the labels of pods only.
+fn drop_labels(metadata: &mut Meta, interner: &mut Interner) {
     metadata.labels = Labels::default();
     interner.share_meta(metadata);
-}
-
-fn slim_workload(workload: &mut Workload, interner: &mut Interner) {
-    workload.keep_scale_only();
-    slim(&mut workload.metadata, interner);
-    workload.selector.iter_mut().for_each(|selector| interner.maps.share(&mut selector.match_labels));
 }

@@ -1,7 +1,8 @@
 //! A pod in a fifth of its size. Replicas differ only in name, uid, node and a few times, so they share all the rest.
 
 use super::{Cache, InternSet, Interner};
-use crate::Versioned;
+use crate::api::{DecodeError, Raw};
+use crate::{Api, ApiError, Query, Versioned};
 use jiff::Timestamp;
 use std::num::{NonZeroU32, NonZeroU128};
 use std::sync::Arc;
@@ -71,6 +72,17 @@ impl Cache<PackedPod> {
             let packed = row.as_ref().ok().filter(|packed| wanted(packed.common()))?;
             Some(Versioned { object: Arc::new(packed.unpack(key.name)), version: packed.version.clone() })
         })
+    }
+
+    /// As [`Self::list_uncached`], with the pods unpacked.
+    pub async fn unpack_uncached(&self, api: &Api, query: &Query) -> Result<Vec<Versioned<Pod>>, ApiError> {
+        let mut pods = Vec::new();
+        let unpack = |raw: Raw| {
+            let Some(Versioned { object, version }) = self.versioned(&raw)? else { return Ok(None) };
+            Ok::<_, DecodeError>(Some(Versioned { object: Arc::new(object.unpack(raw.key().name)), version }))
+        };
+        api.for_each(query, |raw| pods.extend(unpack(raw).transpose())).await?;
+        Ok(pods.into_iter().collect::<Result<_, _>>()?)
     }
 }
 

@@ -6,17 +6,17 @@ use trimtab_core::condition::whole_seconds;
 use trimtab_core::object::Kind;
 use trimtab_core::vpa::keys::{RESIZED_AT, ROUND};
 use trimtab_core::vpa::{Action, Decision, Outcome, Round, Vpa};
-use trimtab_runtime::{Api, ApiError, Patch};
+use trimtab_runtime::{ApiError, Patch, Writer};
 
 /// The stock updater's mark on a pod that it has resized.
 const UPDATED_ANNOTATION: &str = "vpaInPlaceUpdated";
 
 /// Evicts or resizes a pod that was read at `version`.
-pub async fn update(api: &Api, decision: &Decision, version: &str) -> Outcome {
+pub async fn update(writer: &Writer, decision: &Decision, version: &str) -> Outcome {
     let pod = &decision.pod.metadata;
     let answer = match decision.action {
-        Action::Evict => api.evict(&pod.key(), &pod.uid).await,
-        _ => resize(api, decision, version).await,
+        Action::Evict => writer.evict(&pod.key(), &pod.uid).await.map(drop),
+        _ => resize(writer, decision, version).await,
     };
     let Err(error) = answer else { return Outcome::Done };
     let outcome = outcome_of(decision.action, &error);
@@ -31,21 +31,21 @@ pub async fn update(api: &Api, decision: &Decision, version: &str) -> Outcome {
     outcome
 }
 
-pub async fn store_round(api: &Api, vpa: &Vpa, round: Round) -> Result<(), ApiError> {
+pub async fn store_round(writer: &Writer, vpa: &Vpa, round: Round) -> Result<(), ApiError> {
     let patch = Patch::merge(json!({"metadata": {"annotations": {ROUND: round.to_string()}}}));
-    api.patch(&Kind::VERTICAL_POD_AUTOSCALER, &vpa.metadata.key(), patch.if_uid(&vpa.metadata.uid)).await.map(drop)
+    writer.patch(&Kind::VERTICAL_POD_AUTOSCALER, &vpa.metadata.key(), patch.if_uid(&vpa.metadata.uid)).await.map(drop)
 }
 
-async fn resize(api: &Api, decision: &Decision, version: &str) -> Result<(), ApiError> {
+async fn resize(writer: &Writer, decision: &Decision, version: &str) -> Result<(), ApiError> {
     let (pod, now) = (&decision.pod.metadata, whole_seconds(Timestamp::now()));
     let containers: Vec<_> =
         decision.containers.iter().map(|it| json!({"name": it.name, "resources": it.set})).collect();
     let resources = Patch::strategic(json!({"spec": {"containers": containers}}));
-    api.patch(&Kind::POD, &pod.key(), resources.to("resize").if_version(version)).await?;
+    writer.patch(&Kind::POD, &pod.key(), resources.to("resize").if_version(version)).await?;
 
     // The subresource drops any change to the metadata, so the marks take a write of their own.
     let marks = json!({"metadata": {"annotations": {UPDATED_ANNOTATION: "true", RESIZED_AT: now}}});
-    if let Err(error) = api.patch(&Kind::POD, &pod.key(), Patch::merge(marks).if_uid(&pod.uid)).await {
+    if let Err(error) = writer.patch(&Kind::POD, &pod.key(), Patch::merge(marks).if_uid(&pod.uid)).await {
         tracing::warn!(pod = %pod.key(), %error, "resized the pod, but cannot annotate it");
     }
     Ok(())

@@ -10,19 +10,19 @@ use trimtab_core::vpa::{Action, Pass, Reason, Tokens};
 use trimtab_runtime::Queue;
 use trimtab_runtime::api::Rate;
 
-pub struct Pacer {
+pub struct RateLimiter {
     /// Empty without a rate limit.
     buckets: Vec<(Action, Bucket)>,
     queue: Queue<Key>,
 }
 
-impl Pacer {
+impl RateLimiter {
     pub fn new(rate: Option<Rate>, queue: Queue<Key>, now: Timestamp) -> Self {
         let both = |rate| [Action::Evict, Action::Resize].map(|action| (action, Bucket::full(rate, now)));
         Self { buckets: rate.into_iter().flat_map(both).collect(), queue }
     }
 
-    /// What a pass for `vpa` may use.
+    /// What a reconcile of `vpa` may use.
     pub fn offer(&mut self, vpa: &Key, now: Timestamp) -> Tokens {
         match self.buckets.as_mut_slice() {
             [(_, evictions), (_, resizes)] => {
@@ -52,7 +52,7 @@ impl Pacer {
         }
     }
 
-    /// Takes a VPA that cannot use its turn out of the lines.
+    /// Takes a VPA that cannot use its tokens out of the lines.
     pub fn withdraw(&mut self, vpa: &Key) {
         self.each(|_, bucket| bucket.charge(vpa, 0.0, false));
     }
