@@ -11,6 +11,8 @@ use trimtab_runtime::explain::ExplainFlags;
 use trimtab_runtime::listener::ListenAddr;
 use trimtab_runtime::webhook::CertificateFlags;
 
+pub const NAME: &str = "resource-canary";
+
 const EXAMPLES: &str = "Examples:
   resource-canary explain -n shop                          What each canary would do now, and why
   resource-canary explain -f canary.yaml -f dump.yaml      The same for files, with no cluster
@@ -18,7 +20,7 @@ const EXAMPLES: &str = "Examples:
 
 /// Proves new CPU and memory values on live pods, and rolls back on harm
 #[derive(Debug, Parser)]
-#[command(name = crate::NAME, version, after_help = EXAMPLES)]
+#[command(name = NAME, version, after_help = EXAMPLES)]
 pub struct Cli {
     #[command(flatten)]
     pub watch: WatchFlags,

@@ -1,6 +1,6 @@
 //! The controller's own metrics.
 
-use crate::watch::Cluster;
+use crate::watch::Caches;
 use std::sync::Arc;
 use trimtab_core::canary::{Outcome, PodState, Purpose, Reason};
 use trimtab_runtime::Metrics;
@@ -66,11 +66,11 @@ impl Counters {
     }
 }
 
-pub fn publish_gauges(metrics: &Metrics, cluster: &Arc<Cluster>, hook: Option<Webhook>) {
-    let cluster = cluster.clone();
+pub fn publish_gauges(metrics: &Metrics, caches: &Arc<Caches>, hook: Option<Webhook>) {
+    let caches = caches.clone();
     metrics.gauges(move |gauges| {
         let number = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
-        for canary in cluster.canaries.list(None) {
+        for canary in caches.canaries.list(None) {
             let (namespace, name, status) = (&*canary.metadata.namespace, &*canary.metadata.name, &canary.status);
             gauges.add(&PHASE, [namespace, name, &status.phase.to_string()], 1);
             if let Some(step) = status.step() {

@@ -1,75 +1,97 @@
 //! The caches, and which canaries a change wakes.
 
-use crate::view::{ReplicaSet, View, WORKLOAD_KINDS};
+use serde::Deserialize;
 use std::sync::Arc;
 use trimtab_core::canary::keys::HOLD;
 use trimtab_core::canary::{Canary, Workload, WorkloadKind};
 use trimtab_core::disruption::Budget;
 use trimtab_core::node::Node;
-use trimtab_core::object::{Key, Kind, Meta, Text, TextMap};
+use trimtab_core::object::{Key, Kind, Meta, TextMap};
 use trimtab_core::pod::Pod;
 use trimtab_core::vpa::Vpa;
-use trimtab_runtime::cache::{Change, Interner, PackedPod, Packer, State};
-use trimtab_runtime::{App, Cache, Query, Queue};
+use trimtab_runtime::cache::{Change, Interner, PackedPod, Packer};
+use trimtab_runtime::{App, Cache, Query, Queue, Store};
 
-/// The cluster, as far as it bears on canaries.
-pub struct Cluster {
+pub struct Caches {
+    pub store: Store,
     pub canaries: Cache<Canary>,
-    workloads: [(WorkloadKind, Cache<Workload>); 3],
-    replica_sets: Cache<ReplicaSet>,
-    pods: Cache<PackedPod>,
-    vpas: Cache<Vpa>,
-    nodes: Cache<Node>,
-    budgets: Cache<Budget>,
+    pub workloads: [(WorkloadKind, Cache<Workload>); 3],
+    pub replica_sets: Cache<ReplicaSet>,
+    pub pods: Cache<PackedPod>,
+    pub vpas: Cache<Vpa>,
+    pub budgets: Cache<Budget>,
+    pub nodes: Cache<Node>,
 }
 
-/// What is watched of a kind. Other projects' CRDs need not be installed, and only restarts need the budgets.
-pub fn query(kind: Kind, namespace: Option<&str>) -> Query {
-    let is_optional = [Kind::ROLLOUT, Kind::VERTICAL_POD_AUTOSCALER, Kind::POD_DISRUPTION_BUDGET].contains(&kind);
-    let query = Query::all(kind).within(namespace);
-    if is_optional { query.optional() } else { query }
+/// A ReplicaSet only links pods to their workload.
+#[derive(Deserialize, PartialEq)]
+pub struct ReplicaSet {
+    pub metadata: Meta,
 }
 
-/// Whether the cache has a place for the pod. A selected one that has lost its owner must still be rolled back.
-pub fn is_kept(pod: &Pod) -> bool {
-    pod.metadata.controller.as_ref().is_none_or(|owner| matches!(&*owner.kind, "ReplicaSet" | "StatefulSet"))
-}
-
-impl Cluster {
-    pub fn new(namespace: Option<&str>) -> Self {
-        Self {
-            canaries: Cache::new(query(Canary::KIND, namespace)),
-            workloads: WORKLOAD_KINDS.map(|kind| (kind, Cache::new(query(kind.kind(), namespace)))),
-            replica_sets: Cache::new(query(Kind::REPLICA_SET, namespace)),
-            pods: Cache::new(query(Kind::POD, namespace)),
-            vpas: Cache::new(query(Kind::VERTICAL_POD_AUTOSCALER, namespace)),
-            nodes: Cache::new(query(Kind::NODE, namespace)),
-            budgets: Cache::new(query(Kind::POD_DISRUPTION_BUDGET, namespace)),
-        }
+impl Caches {
+    pub fn to_watch(namespace: Option<&str>) -> Self {
+        Self::new(namespace, Query::all(Kind::NODE))
     }
 
-    /// Starts the watches. `on_rollout` hears of each new revision of a pod template.
-    pub fn watch(
-        self: &Arc<Self>,
-        app: &mut App,
-        queue: &Queue<Key>,
-        on_rollout: impl Fn(&Key) + Clone + Send + Sync + 'static,
-    ) {
-        let slim = |mut canary: Canary| {
+    /// Whoever owns a namespace may not be allowed to list nodes.
+    pub fn to_explain(namespace: Option<&str>) -> Self {
+        Self::new(namespace, Query::all(Kind::NODE).optional())
+    }
+
+    /// Other projects' CRDs need not be installed, and only restarts need the budgets, so those kinds are optional.
+    fn new(namespace: Option<&str>, nodes: Query) -> Self {
+        let (mut store, query) = (Store::default(), |kind| Query::all(kind).within(namespace));
+        let canaries = store.cache([query(Canary::KIND)], |mut canary: Canary| {
             canary.metadata.labels = TextMap::default();
             canary.metadata.annotations.retain(|key| key.starts_with("trimtab.dev/"));
             Some(canary)
-        };
-        app.watch(&self.canaries, slim, self.waking(queue, Self::rivals_of));
-        for (kind, cache) in &self.workloads {
-            let (kind, on_rollout, wake) = (*kind, on_rollout.clone(), self.waking(queue, Self::users_of_workload));
+        });
+        let workloads = [WorkloadKind::Deployment, WorkloadKind::StatefulSet, WorkloadKind::Rollout].map(|kind| {
             let mut interner = Interner::default();
             let slim = move |mut workload: Workload| {
                 workload.slim_as_target();
                 interner.share_meta(&mut workload.metadata);
                 Some(workload)
             };
-            app.watch(cache, slim, move |change| {
+            (kind, store.cache([query(kind.kind()).optional_if(kind == WorkloadKind::Rollout)], slim))
+        });
+        let mut interner = Interner::default();
+        let replica_sets = store.cache([query(Kind::REPLICA_SET)], move |mut set: ReplicaSet| {
+            strip(&mut set.metadata, &mut interner);
+            set.metadata.generation = 0;
+            set.metadata.controller.is_some().then_some(set)
+        });
+        let mut packer = Packer::default();
+        let pods = store.cache([query(Kind::POD)], move |pod| slim_pod(pod).map(|pod| packer.pack(pod)));
+        let mut interner = Interner::default();
+        let vpas = store.cache([query(Kind::VERTICAL_POD_AUTOSCALER).optional()], move |mut vpa: Vpa| {
+            strip(&mut vpa.metadata, &mut interner);
+            Some(vpa)
+        });
+        let mut interner = Interner::default();
+        let budgets = store.cache([query(Kind::POD_DISRUPTION_BUDGET).optional()], move |mut budget: Budget| {
+            strip(&mut budget.metadata, &mut interner);
+            Some(budget)
+        });
+        let nodes = store.cache([nodes], |mut node: Node| {
+            node.keep_readiness_only();
+            Some(node)
+        });
+        Self { store, canaries, workloads, replica_sets, pods, vpas, budgets, nodes }
+    }
+
+    /// Starts the watches. `on_rollout` is called for each new revision of a pod template.
+    pub fn watch(
+        self: &Arc<Self>,
+        app: &mut App,
+        queue: &Queue<Key>,
+        on_rollout: impl Fn(&Key) + Clone + Send + Sync + 'static,
+    ) {
+        app.follow(&self.canaries, self.waking(queue, Self::rivals_of));
+        for (kind, cache) in &self.workloads {
+            let (kind, on_rollout, wake) = (*kind, on_rollout.clone(), self.waking(queue, Self::users_of_workload));
+            app.follow(cache, move |change| {
                 let revisions: Vec<_> = change.sides().map(|it| (&it.metadata.uid, it.revision(kind))).collect();
                 if matches!(revisions[..], [(a, old), (b, new)] if a == b && !old.is_empty() && old != new) {
                     on_rollout(&change.key);
@@ -77,94 +99,22 @@ impl Cluster {
                 wake(change);
             });
         }
-        let mut interner = Interner::default();
-        let slim = move |mut set: ReplicaSet| {
-            strip(&mut set.metadata);
-            set.metadata.generation = 0;
-            interner.share_meta(&mut set.metadata);
-            set.metadata.controller.is_some().then_some(set)
-        };
-        app.watch(
-            &self.replica_sets,
-            slim,
-            self.waking(queue, |cluster, change| cluster.owners_of(change, |set: &ReplicaSet| &set.metadata)),
-        );
-        let mut packer = Packer::default();
-        let slim = move |mut pod: Pod| {
-            if !is_kept(&pod) {
-                return None;
-            }
-            slim_pod(&mut pod);
-            Some(packer.pack(pod))
-        };
-        app.watch(
-            &self.pods,
-            slim,
-            self.waking(queue, |cluster, change| cluster.owners_of(change, |pod: &PackedPod| &pod.common().metadata)),
-        );
-        let slim = |mut vpa: Vpa| {
-            strip(&mut vpa.metadata);
-            Some(vpa)
-        };
-        app.watch(&self.vpas, slim, self.waking(queue, Self::users_of_vpa));
-        let mut interner = Interner::default();
-        let slim = move |mut budget: Budget| {
-            strip(&mut budget.metadata);
-            interner.share_meta(&mut budget.metadata);
-            Some(budget)
-        };
-        app.watch(
-            &self.budgets,
-            slim,
-            self.waking(queue, |cluster, change| {
-                cluster.canaries_in(&*change.key.namespace, |it| it.status.phase.is_run())
-            }),
-        );
-        let slim = |mut node: Node| {
-            node.keep_readiness_only();
-            Some(node)
-        };
-        app.watch(
-            &self.nodes,
-            slim,
-            self.waking(queue, |cluster, _| cluster.canaries_in(None, |it| it.status.phase.is_run())),
-        );
+        let wake = self.waking(queue, |caches, change| caches.owners_of(change, |set: &ReplicaSet| &set.metadata));
+        app.follow(&self.replica_sets, wake);
+        let wake =
+            self.waking(queue, |caches, change| caches.owners_of(change, |it: &PackedPod| &it.common().metadata));
+        app.follow(&self.pods, wake);
+        app.follow(&self.vpas, self.waking(queue, Self::users_of_vpa));
+        app.follow(&self.budgets, self.waking(queue, |caches, change| caches.running_in(Some(&change.key.namespace))));
+        app.follow(&self.nodes, self.waking(queue, |caches, _| caches.running_in(None)));
     }
 
-    /// Whether the caches show all there is. An empty one would look like pods that are gone.
-    pub fn is_known(&self) -> bool {
-        let [deployments, stateful_sets, rollouts] = self.workloads.each_ref().map(|(_, cache)| cache.state());
-        let required = [self.canaries.state(), self.replica_sets.state(), self.pods.state(), self.nodes.state()];
-        required.into_iter().chain([deployments, stateful_sets]).all(|state| state == State::Synced)
-            && ![rollouts, self.vpas.state(), self.budgets.state()].contains(&State::Syncing)
+    pub fn workloads_of(&self, kind: WorkloadKind) -> &Cache<Workload> {
+        &self.workloads.iter().find(|(other, _)| *other == kind).expect("every kind is watched").1
     }
 
-    pub fn view(&self, namespace: &str) -> View {
-        View {
-            replica_sets: self.replica_sets.list(namespace),
-            pods: self.pods.unpack(namespace, |_| true),
-            vpas: self.vpas.list(namespace),
-            nodes: self.nodes.list(None),
-            budgets: self.budgets.list(namespace),
-            has_unknown_budgets: self.budgets.state() != State::Synced
-                || !self.budgets.unreadable(namespace).is_empty(),
-            ..self.view_for_admission(namespace)
-        }
-    }
-
-    pub fn view_for_admission(&self, namespace: &str) -> View {
-        let workloads =
-            self.workloads.iter().flat_map(|(kind, cache)| cache.list(namespace).into_iter().map(|it| (*kind, it)));
-        View { canaries: self.canaries.list(namespace), workloads: workloads.collect(), ..View::default() }
-    }
-
-    /// The `resourceVersion` at which the caches have an object of a kind that the controller writes.
-    pub fn version_of(&self, kind: &Kind, key: &Key) -> Option<Text> {
-        match self.workloads.iter().find(|(other, _)| other.kind() == *kind) {
-            Some((_, cache)) => cache.get(key).map(|workload| workload.version),
-            None if *kind == Kind::POD => self.pods.get(key).map(|pod| pod.version),
-            None => self.canaries.get(key).map(|canary| canary.version),
-        }
+    fn running_in(&self, namespace: Option<&str>) -> Vec<Key> {
+        self.canaries_in(namespace, |canary| canary.status.phase.is_run())
     }
 
     fn waking<T>(
@@ -242,14 +192,23 @@ impl Cluster {
     }
 }
 
-/// Labels matter only to a disruption budget, and so only on a pod that a resize may restart.
-pub fn slim_pod(pod: &mut Pod) {
-    let labels = if pod.may_restart_on_resize() { pod.metadata.labels.clone() } else { TextMap::default() };
-    (pod.metadata.labels, pod.metadata.annotations) = (labels, TextMap::default());
+/// Leaves out the pods of other kinds of workload. A pod with no owner stays, because a selected pod that has lost its
+/// owner must still be rolled back.
+fn slim_pod(mut pod: Pod) -> Option<Pod> {
+    if pod.metadata.controller.as_ref().is_some_and(|owner| !matches!(&*owner.kind, "ReplicaSet" | "StatefulSet")) {
+        return None;
+    }
+    // Labels matter only to a disruption budget, and so only on a pod that a resize may restart.
+    if !pod.may_restart_on_resize() {
+        pod.metadata.labels = TextMap::default();
+    }
+    pod.metadata.annotations = TextMap::default();
     pod.forget_placement();
+    Some(pod)
 }
 
 /// For the kinds whose labels and annotations no rule reads.
-pub fn strip(meta: &mut Meta) {
+fn strip(meta: &mut Meta, interner: &mut Interner) {
     (meta.labels, meta.annotations) = Default::default();
+    interner.share_meta(meta);
 }

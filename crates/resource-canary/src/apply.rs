@@ -1,74 +1,54 @@
-//! Carrying a decision out.
+//! Turns a decision into writes and Events.
 //!
-//! A write that depends on what was read carries its `resourceVersion`, and no further pass is made over a canary
-//! until the caches show its writes: a pod that still looked untouched would be taken for restored.
+//! A write that depends on what was read carries its `resourceVersion`, and a canary is not reconciled again until the
+//! caches show its writes: a pod that still looked untouched would be taken for restored.
 
-use crate::controller::{Controller, Memory};
-use crate::view::View;
-use crate::watch::Cluster;
-use anyhow::{Context, anyhow};
+use crate::gather::Input;
+use crate::metrics::Counters;
+use crate::watch::Caches;
+use anyhow::{Context as _, anyhow};
 use futures::StreamExt;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::json;
+use std::sync::Arc;
 use trimtab_core::canary::keys::{FINALIZER, HOLD};
-use trimtab_core::canary::{Canary, Decision, Purpose, Reason, Resize, WorkloadRef, Write};
-use trimtab_core::object::{Key, Kind, Text};
-use trimtab_runtime::api::{Raw, replacing};
-use trimtab_runtime::{ApiError, Event, Patch, Versioned};
+use trimtab_core::canary::{Canary, Decision, Feedback, Purpose, Reason, Resize, WorkloadRef, Write};
+use trimtab_core::object::{Key, Kind, Text, TextMap};
+use trimtab_runtime::api::replacing;
+use trimtab_runtime::{ApiError, Event, Events, Patch, PendingWrites, Versioned, Writer, Written};
 
 const RESIZES_AT_ONCE: usize = 16;
-/// How long a write that got no clear answer may take to show up.
-const DOUBT: SignedDuration = SignedDuration::from_secs(5);
 
-/// A write that the caches may not show yet.
-pub struct Unseen {
-    kind: Kind,
-    key: Key,
-    /// The version that it replaced.
-    outdated: Text,
-    /// Set if it may not have happened at all.
-    given_up_at: Option<Timestamp>,
+/// What the writes of all canaries share.
+pub struct Context {
+    pub writer: Writer,
+    pub events: Events,
+    pub caches: Arc<Caches>,
+    pub counters: Counters,
 }
 
-impl Unseen {
-    pub fn is_still_unseen(&self, cluster: &Cluster, now: Timestamp) -> bool {
-        self.given_up_at.is_none_or(|at| now < at)
-            && cluster.version_of(&self.kind, &self.key).as_ref() == Some(&self.outdated)
-    }
-
-    fn after(answer: &Result<Raw, ApiError>, kind: Kind, key: Key, outdated: &Text) -> Option<Self> {
-        let given_up_at = match answer {
-            Ok(stored) if stored.version() != &**outdated => None,
-            Err(error) if !error.is_refusal() => Some(Timestamp::now() + DOUBT),
-            _ => return None,
-        };
-        Some(Self { kind, key, outdated: outdated.clone(), given_up_at })
-    }
+/// What is kept of a canary between reconciles. Losing it costs a repeated request at most.
+#[derive(Default)]
+pub struct Memory {
+    pub feedback: Feedback,
+    pub pending: PendingWrites,
+    /// The uid, generation and commands that the feedback is about. After an edit, a refused resize is tried again.
+    pub subject: (Text, i64, TextMap),
 }
 
-/// The writes of one pass over the canary `key`.
-pub struct Writer<'a> {
+/// The writes of one reconcile of the canary `key`.
+pub struct Writes<'a> {
+    pub context: &'a Context,
+    pub input: &'a Input,
+    pub key: &'a Key,
     pub memory: &'a mut Memory,
-    controller: &'a Controller,
-    view: &'a View,
-    key: &'a Key,
-    now: Timestamp,
+    pub now: Timestamp,
 }
 
-impl<'a> Writer<'a> {
-    pub fn new(
-        controller: &'a Controller,
-        view: &'a View,
-        key: &'a Key,
-        memory: &'a mut Memory,
-        now: Timestamp,
-    ) -> Self {
-        Self { memory, controller, view, key, now }
-    }
-
-    pub async fn carry_out(&mut self, canary: &Versioned<Canary>, decision: &Decision) -> anyhow::Result<()> {
+impl Writes<'_> {
+    pub async fn apply(&mut self, canary: &Versioned<Canary>, decision: &Decision) -> anyhow::Result<()> {
         if !decision.writes.iter().any(|write| matches!(write, Write::Status(_))) {
-            self.announce(decision);
+            self.report(decision);
         }
         let mut version = canary.version.clone();
         let finalizer = |is_wanted| Patch::finalizer(&canary.metadata, FINALIZER, is_wanted);
@@ -80,7 +60,7 @@ impl<'a> Writer<'a> {
                 Write::Status(status) => {
                     let patch = Patch::merge(json!({"status": replacing(&json!(canary.status), json!(status))}));
                     self.patch_canary(patch.to("status"), &mut version).await.context("cannot write the status")?;
-                    self.announce(decision);
+                    self.report(decision);
                 }
                 Write::Hold(workload) => self.annotate(workload, Some(&self.key.name)).await?,
                 Write::Resize(_) => {
@@ -103,18 +83,23 @@ impl<'a> Writer<'a> {
 
     /// Sends all of them, whatever becomes of some.
     pub async fn resize(&mut self, resizes: &[&Resize]) -> anyhow::Result<()> {
-        let (api, view) = (&self.controller.api, self.view);
-        let pods = resizes.iter().filter_map(|resize| Some((*resize, view.pod(&resize.pod)?)));
+        let (writer, input) = (&self.context.writer, self.input);
+        let pods = resizes.iter().filter_map(|resize| Some((*resize, input.pod(&resize.pod)?)));
         let sent = futures::stream::iter(pods).map(|(resize, pod)| async move {
             let patch = Patch::strategic(resize.patch.clone()).to("resize");
             let patch = if resize.purpose == Purpose::Trial { patch.dry_run() } else { patch.if_version(&pod.version) };
-            (resize, pod, api.patch(&Kind::POD, &pod.metadata.key(), patch).await)
+            (resize, pod, writer.patch(&Kind::POD, &pod.metadata.key(), patch).await)
         });
         let mut answers = sent.buffer_unordered(RESIZES_AT_ONCE);
         let mut outcome = Ok(());
         while let Some((resize, pod, answer)) = answers.next().await {
             if resize.purpose != Purpose::Trial {
-                self.memory.unseen.extend(Unseen::after(&answer, Kind::POD, pod.metadata.key(), &pod.version));
+                self.memory.pending.track(
+                    &self.context.caches.pods,
+                    pod.metadata.key(),
+                    Some(pod.version.clone()),
+                    &answer,
+                );
             }
             let recorded = self.record(resize, answer).with_context(|| format!("cannot resize pod {}", resize.pod));
             outcome = outcome.and(recorded);
@@ -123,10 +108,11 @@ impl<'a> Writer<'a> {
     }
 
     /// A refusal is an answer for the rules to weigh. Only a rollback is never given up.
-    fn record(&mut self, resize: &Resize, answer: Result<Raw, ApiError>) -> anyhow::Result<()> {
-        let counters = &self.controller.counters;
+    fn record(&mut self, resize: &Resize, answer: Written) -> anyhow::Result<()> {
+        let counters = &self.context.counters;
         let refusal = match answer {
-            Ok(pod) if resize.took(&pod.decode()?) => {
+            Ok(None) => return Ok(()),
+            Ok(Some(pod)) if resize.took(&pod.decode()?) => {
                 counters.resized(resize.purpose, "success");
                 if resize.purpose == Purpose::Converge {
                     self.publish(
@@ -137,7 +123,7 @@ impl<'a> Writer<'a> {
                 }
                 return Ok(());
             }
-            Ok(_) => "admission changed the values".to_owned(),
+            Ok(Some(_)) => "admission changed the values".to_owned(),
             // An admission webhook that names no code denies with 400.
             Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => error.to_string(),
             Err(error) => {
@@ -157,37 +143,36 @@ impl<'a> Writer<'a> {
 
     /// Only a release needs the version: it must not take away the hold of a canary that has started since.
     async fn annotate(&mut self, reference: &WorkloadRef, canary: Option<&str>) -> anyhow::Result<()> {
-        let Some(workload) = self.view.workload(reference) else { return Ok(()) };
+        let Some(workload) = self.input.workload(reference) else { return Ok(()) };
         let patch = Patch::merge(json!({"metadata": {"annotations": {HOLD: canary}}}));
         let patch = if canary.is_some() { patch } else { patch.if_version(&workload.version) };
-        let patched = self.patch(reference.kind.kind(), workload.metadata.key(), patch, &workload.version).await;
-        patched.map(drop).with_context(|| format!("cannot annotate {reference}"))
+        let (cache, key) = (self.context.caches.workloads_of(reference.kind), workload.metadata.key());
+        let answer = self.context.writer.patch(&reference.kind.kind(), &key, patch).await;
+        self.memory.pending.track(cache, key, Some(workload.version.clone()), &answer);
+        answer.map(drop).with_context(|| format!("cannot annotate {reference}"))
     }
 
     async fn patch_canary(&mut self, patch: Patch, version: &mut Text) -> Result<(), ApiError> {
-        *version =
-            self.patch(Canary::KIND, self.key.clone(), patch.if_version(version), version).await?.version().into();
+        let answer = self.context.writer.patch(&Canary::KIND, self.key, patch.if_version(version)).await;
+        self.memory.pending.track(&self.context.caches.canaries, self.key.clone(), Some(version.clone()), &answer);
+        if let Some(stored) = answer? {
+            *version = stored.version().into();
+        }
         Ok(())
     }
 
-    async fn patch(&mut self, kind: Kind, key: Key, patch: Patch, version: &Text) -> Result<Raw, ApiError> {
-        let answer = self.controller.api.patch(&kind, &key, patch).await;
-        self.memory.unseen.extend(Unseen::after(&answer, kind, key, version));
-        answer
-    }
-
-    fn announce(&self, decision: &Decision) {
+    fn report(&self, decision: &Decision) {
         for notice in &decision.notices {
             self.publish(notice.is_warning, notice.reason, &notice.message);
         }
         if let Some(outcome) = decision.outcome {
-            self.controller.counters.judged(outcome, decision.reason);
+            self.context.counters.judged(outcome, decision.reason);
         }
     }
 
     fn publish(&self, is_warning: bool, reason: Reason, message: &str) {
-        let Some(canary) = self.view.canary(&self.key.name) else { return };
-        let event = if is_warning { Event::warning } else { Event::normal };
-        self.controller.events.publish(event(&Canary::KIND, &canary.metadata, reason.to_string(), message));
+        let Some(canary) = self.input.canary(&self.key.name) else { return };
+        let event = Event::normal(&Canary::KIND, &canary.metadata, reason.to_string(), message);
+        self.context.events.publish(event.warning_if(is_warning));
     }
 }

@@ -1,0 +1,78 @@
+//! Collects the objects that the canaries of one namespace are decided from.
+
+use crate::watch::{Caches, ReplicaSet};
+use std::collections::BTreeSet;
+use trimtab_core::canary::{Canary, Snapshot, Workload, WorkloadKind, WorkloadRef};
+use trimtab_core::disruption::Budget;
+use trimtab_core::node::Node;
+use trimtab_core::object::Key;
+use trimtab_core::pod::Pod;
+use trimtab_core::vpa::Vpa;
+use trimtab_runtime::Versioned;
+
+/// One namespace at one moment.
+#[derive(Default)]
+pub struct Input {
+    canaries: Vec<Versioned<Canary>>,
+    workloads: Vec<(WorkloadKind, Versioned<Workload>)>,
+    replica_sets: Vec<Versioned<ReplicaSet>>,
+    pods: Vec<Versioned<Pod>>,
+    vpas: Vec<Versioned<Vpa>>,
+    nodes: Vec<Versioned<Node>>,
+    budgets: Vec<Versioned<Budget>>,
+    has_unknown_budgets: bool,
+}
+
+impl Input {
+    /// The caches must be synced. Objects that cannot be decoded are left out.
+    pub fn gather(caches: &Caches, namespace: &str) -> Self {
+        let pods = caches.pods.unpack(namespace, |_| true);
+        let hosts: BTreeSet<_> = pods.iter().filter_map(|pod| pod.node.clone()).collect();
+        Self {
+            replica_sets: caches.replica_sets.list(namespace),
+            pods,
+            vpas: caches.vpas.list(namespace),
+            nodes: hosts.into_iter().filter_map(|name| caches.nodes.get(&Key::cluster_wide(name))).collect(),
+            budgets: caches.budgets.list(namespace),
+            has_unknown_budgets: caches.budgets.try_list(namespace).is_err(),
+            ..Self::gather_for_admission(caches, namespace)
+        }
+    }
+
+    /// Only the canaries and the workloads.
+    pub fn gather_for_admission(caches: &Caches, namespace: &str) -> Self {
+        let workloads = caches.workloads.iter();
+        let workloads = workloads.flat_map(|(kind, cache)| cache.list(namespace).into_iter().map(|it| (*kind, it)));
+        Self { canaries: caches.canaries.list(namespace), workloads: workloads.collect(), ..Self::default() }
+    }
+
+    pub fn snapshot(&self) -> Snapshot<'_> {
+        let mut snapshot = Snapshot::default();
+        snapshot.canaries = borrow(&self.canaries);
+        snapshot.workloads = self.workloads.iter().map(|(kind, workload)| (*kind, &**workload)).collect();
+        snapshot.replica_sets = self.replica_sets.iter().map(|set| &set.metadata).collect();
+        snapshot.pods = borrow(&self.pods);
+        snapshot.vpas = borrow(&self.vpas);
+        snapshot.nodes = borrow(&self.nodes);
+        snapshot.budgets = borrow(&self.budgets);
+        snapshot.has_unknown_budgets = self.has_unknown_budgets;
+        snapshot
+    }
+
+    pub fn canary(&self, name: &str) -> Option<&Versioned<Canary>> {
+        self.canaries.iter().find(|canary| &*canary.metadata.name == name)
+    }
+
+    pub fn pod(&self, name: &str) -> Option<&Versioned<Pod>> {
+        self.pods.iter().find(|pod| &*pod.metadata.name == name)
+    }
+
+    pub fn workload(&self, reference: &WorkloadRef) -> Option<&Versioned<Workload>> {
+        let of_kind = self.workloads.iter().filter(|(kind, _)| *kind == reference.kind);
+        of_kind.map(|(_, workload)| workload).find(|workload| workload.metadata.name == reference.name)
+    }
+}
+
+fn borrow<T>(objects: &[Versioned<T>]) -> Vec<&T> {
+    objects.iter().map(|object| &**object).collect()
+}

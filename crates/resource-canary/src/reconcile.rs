@@ -1,0 +1,119 @@
+//! Reconciles one canary: decides, fetches what the decision asks for, and writes.
+
+use crate::apply::{Context, Memory, Writes};
+use crate::confirm;
+use crate::gather::Input;
+use crate::prometheus::Prometheus;
+use anyhow::Context as _;
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use trimtab_core::canary::{self, Canary, Decision, Feedback, Reason, Write};
+use trimtab_core::object::Key;
+use trimtab_runtime::queue::Reconciled;
+use trimtab_runtime::{Api, ApiError};
+
+/// The wait for a cache that is behind. Its watch usually ends the wait sooner.
+const SOON: SignedDuration = SignedDuration::from_secs(1);
+
+pub struct Controller {
+    api: Api,
+    context: Context,
+    prometheus: Prometheus,
+    settings: RefCell<canary::Settings>,
+    memories: RefCell<BTreeMap<Key, Memory>>,
+}
+
+impl Controller {
+    pub fn new(api: Api, context: Context, prometheus: Prometheus, settings: canary::Settings) -> Self {
+        Self { api, context, prometheus, settings: settings.into(), memories: RefCell::default() }
+    }
+
+    pub async fn reconcile(&self, key: Key) -> Reconciled {
+        let mut memory = self.memories.borrow_mut().remove(&key).unwrap_or_default();
+        let result = self.decide_and_apply(&key, &mut memory).await;
+        if self.context.caches.canaries.get(&key).is_some() {
+            self.memories.borrow_mut().insert(key, memory);
+        }
+        match result {
+            Err(error) if error.downcast_ref().is_some_and(ApiError::is_outdated) => Ok(Some(Timestamp::now() + SOON)),
+            result => result,
+        }
+    }
+
+    async fn decide_and_apply(&self, key: &Key, memory: &mut Memory) -> Reconciled {
+        let (context, now) = (&self.context, Timestamp::now());
+        if !memory.pending.is_caught_up() || !context.caches.store.is_synced() {
+            return Ok(Some(now + SOON));
+        }
+        let input = Input::gather(&context.caches, &key.namespace);
+        let mut writes = Writes { context, input: &input, key, memory, now };
+        let Some(canary) = input.canary(&key.name) else {
+            for workload in input.snapshot().held_by(&key.name) {
+                writes.release(&workload).await?;
+            }
+            return Ok(None);
+        };
+
+        let decision = self.decide(canary, &input, &mut writes, now).await?;
+        let Decision { action, reason, message, .. } = &decision;
+        if context.writer.is_dry_run() && !decision.writes.is_empty() {
+            tracing::info!(object = %key, %action, %reason, "dry run: {message}");
+            return Ok(decision.recheck_at);
+        }
+        if !confirm::pods(&self.api, &context.caches, &input, &key.namespace, &decision.doubted).await? {
+            tracing::debug!(object = %key, %action, %reason, "waiting for the cache of pods to catch up");
+            return Ok(Some(now + SOON));
+        }
+        tracing::debug!(object = %key, %action, %reason, "{message}");
+        writes.apply(canary, &decision).await?;
+        // A resize that was refused, or that changed nothing, wakes nobody.
+        let has_resized = decision.writes.iter().any(|write| matches!(write, Write::Resize(_)));
+        Ok(if has_resized { Some(now + SOON) } else { decision.recheck_at })
+    }
+
+    /// Decides, and decides again with the answer if the decision has a question.
+    async fn decide(
+        &self,
+        canary: &Canary,
+        input: &Input,
+        writes: &mut Writes<'_>,
+        now: Timestamp,
+    ) -> anyhow::Result<Decision> {
+        let subject = (canary.metadata.uid.clone(), canary.metadata.generation, canary.metadata.annotations.clone());
+        if writes.memory.subject != subject {
+            *writes.memory = Memory { subject, ..Memory::default() };
+        }
+        let snapshot = input.snapshot();
+        let decide = |feedback: &Feedback| canary::decide(canary, &snapshot, &self.settings.borrow(), feedback, now);
+
+        let mut decision = decide(&writes.memory.feedback);
+        if decision.reason == Reason::ResizeUnsupported && self.settings.borrow().server_minor_version < 34 {
+            let upgraded = server_minor_version(&self.api).await?;
+            self.settings.borrow_mut().server_minor_version = upgraded;
+            decision = decide(&writes.memory.feedback);
+        }
+        if let Some(trial) = &decision.trial {
+            writes.resize(&[trial]).await?;
+            decision = decide(&writes.memory.feedback);
+        }
+        if let Some(query) = &decision.query {
+            let mut feedback = writes.memory.feedback.clone();
+            feedback.samples =
+                Some(self.prometheus.ask(query, |result| self.context.counters.queries.inc([result])).await);
+            decision = decide(&feedback);
+        }
+        Ok(decision)
+    }
+}
+
+pub async fn server_minor_version(api: &Api) -> anyhow::Result<u32> {
+    #[derive(Deserialize)]
+    struct Version {
+        minor: String,
+    }
+    let Version { minor } = api.get_path("/version").await.context("cannot read the server's version")?;
+    // Managed clusters say `34+`.
+    minor.trim_end_matches('+').parse().with_context(|| format!("the server's minor version is {minor:?}"))
+}
