@@ -1,11 +1,15 @@
 //! The command line.
 
+use anyhow::ensure;
 use clap::{Parser, Subcommand};
 use std::path::PathBuf;
 use std::time::Duration;
 use trimtab_core::nodepool::Settings;
 use trimtab_runtime::cli::{CommonFlags, positive_duration};
 use trimtab_runtime::explain::ExplainFlags;
+use trimtab_runtime::listener::ListenAddr;
+
+pub const NAME: &str = "nodepool-autoscaler";
 
 const EXAMPLES: &str = "Examples:
   nodepool-autoscaler explain                 What the next check would do with each pool, and why
@@ -14,7 +18,7 @@ const EXAMPLES: &str = "Examples:
 
 /// Adds and removes nodes by measured usage
 #[derive(Debug, Parser)]
-#[command(name = crate::NAME, version, after_help = EXAMPLES)]
+#[command(name = NAME, version, after_help = EXAMPLES)]
 pub struct Cli {
     /// The longest time between two checks of a pool
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = positive_duration)]
@@ -41,7 +45,7 @@ pub struct Cli {
     #[arg(long)]
     pub aws_imds: bool,
     #[command(flatten)]
-    pub web: crate::web::Flags,
+    pub web: WebFlags,
     #[command(flatten)]
     pub common: CommonFlags,
     #[command(subcommand)]
@@ -63,11 +67,70 @@ pub enum Command {
 impl Cli {
     pub fn settings(&self) -> anyhow::Result<Settings> {
         let is_usable = self.metrics_max_age > self.check_interval;
-        anyhow::ensure!(is_usable, "--metrics-max-age must be above --check-interval");
+        ensure!(is_usable, "--metrics-max-age must be above --check-interval");
         let mut settings = Settings::default();
         settings.metrics_max_age = self.metrics_max_age.try_into()?;
         settings.backoff_initial = self.backoff_initial.try_into()?;
         settings.own_node.clone_from(&self.own_node);
         Ok(settings)
+    }
+}
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Page, API and MCP")]
+#[group(id = "web")]
+#[expect(clippy::struct_field_names, reason = "they name the flags")]
+pub struct WebFlags {
+    /// Serves the page, /api/v1 and /mcp. Empty turns it off
+    #[arg(long, value_name = "[HOST]:PORT", default_value = "127.0.0.1:8090")]
+    pub api_addr: ListenAddr,
+    /// Certificate chain in PEM, needed beyond loopback. Read again when it changes
+    #[arg(long, value_name = "FILE")]
+    pub api_tls_cert: Option<PathBuf>,
+    /// Its private key in PEM
+    #[arg(long, value_name = "FILE")]
+    pub api_tls_key: Option<PathBuf>,
+    /// Serve plain HTTP beyond loopback, behind a proxy that adds TLS
+    #[arg(long)]
+    pub api_insecure: bool,
+    /// Host names under which /mcp is reached, besides loopback
+    #[arg(long, value_name = "HOST[:PORT]", value_delimiter = ',')]
+    pub api_allowed_hosts: Vec<String>,
+}
+
+impl WebFlags {
+    /// Refuses flags under which callers' tokens would cross a network in the clear by accident.
+    pub fn check(&self) -> anyhow::Result<()> {
+        let has_tls = self.api_tls_cert.is_some();
+        ensure!(has_tls == self.api_tls_key.is_some(), "--api-tls-cert and --api-tls-key go together");
+        let is_local = match self.api_addr {
+            ListenAddr::Off => true,
+            ListenAddr::Port(_) => false,
+            ListenAddr::Exact(addr) => addr.ip().is_loopback(),
+        };
+        ensure!(
+            is_local || has_tls || self.api_insecure,
+            "--api-addr is not on loopback, and requests carry tokens: \
+             give --api-tls-cert and --api-tls-key, or --api-insecure behind a proxy that adds TLS"
+        );
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn beyond_loopback_takes_tls_or_consent() {
+        let is_accepted = |line: &str| {
+            let args = ["x"].into_iter().chain(line.split_whitespace());
+            trimtab_runtime::cli::try_parse_from::<Cli>(args).unwrap().web.check().is_ok()
+        };
+        let tls = "--api-addr=:1 --api-tls-cert=a --api-tls-key=b";
+        assert!(
+            ["", "--api-addr=", "--api-addr=[::1]:1", "--api-addr=:1 --api-insecure", tls].into_iter().all(is_accepted)
+        );
+        assert!(!["--api-addr=:1", "--api-addr=10.0.0.1:1", "--api-tls-cert=a"].into_iter().any(is_accepted));
     }
 }

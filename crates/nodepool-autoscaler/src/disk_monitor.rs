@@ -19,7 +19,7 @@ use trimtab_core::node::Node;
 use trimtab_core::nodepool::{NodePool, Reading, keys};
 use trimtab_core::object::{Key, Kind};
 use trimtab_runtime::cli::{CommonFlags, positive_duration};
-use trimtab_runtime::{Api, Patch};
+use trimtab_runtime::{Api, Patch, Writer};
 
 const EXT4: fs::FsWord = 0xEF53;
 const XFS: fs::FsWord = 0x5846_5342;
@@ -37,7 +37,8 @@ pub struct Flags {
 pub async fn run(common: &CommonFlags, node: Option<&str>, flags: &Flags) -> anyhow::Result<()> {
     let node = Key::cluster_wide(node.context("disk-monitor needs --own-node or NODE_NAME")?);
     let api = Api::connect(common, "trimtab-disk-monitor").await?;
-    let mut monitor = Monitor { api, node, root: &flags.host_root, dry_run: common.dry_run, filled: None };
+    let mut monitor =
+        Monitor { writer: Writer::new(api.clone(), common.dry_run), api, node, root: &flags.host_root, filled: None };
     let mut terminate = signal(SignalKind::terminate())?;
     loop {
         if let Err(error) = monitor.round().await {
@@ -61,7 +62,7 @@ struct Monitor<'a> {
     api: Api,
     node: Key,
     root: &'a Path,
-    dry_run: bool,
+    writer: Writer,
     /// The size of the device when the filesystem was last made to fill it.
     filled: Option<u64>,
 }
@@ -70,7 +71,7 @@ impl Monitor<'_> {
     async fn round(&mut self) -> anyhow::Result<()> {
         let Some(mount_path) = self.mount_path().await? else { return Ok(()) };
         let disk = Disk::open(self.root, &mount_path)?;
-        if let Some(size) = disk.device_size().filter(|size| self.filled != Some(*size) && !self.dry_run) {
+        if let Some(size) = disk.device_size().filter(|size| self.filled != Some(*size) && !self.writer.is_dry_run()) {
             // A filesystem that cannot grow is still reported, so that autogrow holds back.
             match disk.grow_to(size, self.root, &mount_path) {
                 Ok(()) => self.filled = Some(size),
@@ -78,12 +79,12 @@ impl Monitor<'_> {
             }
         }
         let reading = json!(disk.reading()?).to_string();
-        if self.dry_run {
+        if self.writer.is_dry_run() {
             tracing::info!(reading, "dry run");
             return Ok(());
         }
         let patch = Patch::merge(json!({"metadata": {"annotations": {keys::DATA_DISK_USAGE: reading}}}));
-        self.api.patch(&Kind::NODE, &self.node, patch).await.map(drop).context("cannot annotate the Node")
+        self.writer.patch(&Kind::NODE, &self.node, patch).await.map(drop).context("cannot annotate the Node")
     }
 
     /// `None` unless this node is in a stateful pool.

@@ -1,4 +1,4 @@
-//! The binary. All of it is in the library, so that tests can reach the providers.
+//! The binary. The program is in the library.
 
 fn main() -> std::process::ExitCode {
     nodepool_autoscaler::main()

@@ -1,45 +1,59 @@
 //! The caches, and which changes in them call for a check.
 
-use crate::cli::Cli;
-use std::sync::Arc;
 use trimtab_core::disruption::Budget;
 use trimtab_core::node::Node;
-use trimtab_core::nodepool::{Machine, NodePool, Objects, Samples, keys};
+use trimtab_core::nodepool::{Machine, NodePool, keys};
 use trimtab_core::object::{Key, Kind, Meta};
 use trimtab_core::pod::Pod;
-use trimtab_core::storage::{Claim, Volume};
+use trimtab_core::storage::{Claim, StorageClass, Volume};
 use trimtab_runtime::cache::{Change, Interner};
-use trimtab_runtime::{ApiError, App, Cache, Query, Queue};
+use trimtab_runtime::{App, Cache, Query, Queue, Store};
 
 #[derive(Clone)]
 pub struct Caches {
+    pub store: Store,
     pub pools: Cache<NodePool>,
     pub nodes: Cache<Node>,
     pub pods: Cache<Pod>,
     pub claims: Cache<Claim>,
-    budgets: Cache<Budget>,
+    pub budgets: Cache<Budget>,
     pub volumes: Cache<Volume>,
-}
-
-pub fn pools(cli: &Cli) -> Query {
-    Query { labels: cli.pool_selector.clone(), ..Query::all(NodePool::KIND) }
+    /// Only storage autoresize reads these. Without it the cache has no query, and stays empty.
+    pub storage_classes: Cache<StorageClass>,
 }
 
 impl Caches {
-    /// Starts the watches. They push the pools that a change bears on onto `queue`.
-    pub fn start(app: &mut App, cli: &Cli, queue: &Queue<Key>) -> Self {
+    pub fn new(pool_selector: Option<String>, reads_storage_classes: bool) -> Self {
+        let (mut store, mut interner) = (Store::default(), Interner::default());
         let unfinished = Query::all(Kind::POD).with_fields("status.phase!=Succeeded,status.phase!=Failed");
-        let caches = Self {
-            pools: Cache::new(pools(cli)),
-            nodes: Cache::new(Query::all(Kind::NODE)),
-            pods: Cache::new(unfinished).named_by(|pod| &pod.metadata.name),
-            claims: Cache::new(Query::all(Claim::KIND)),
-            budgets: Cache::new(Query::all(Kind::POD_DISRUPTION_BUDGET)),
-            volumes: Cache::new(Query::all(Volume::KIND)),
+        let slim_pod = move |mut pod: Pod| {
+            trimtab_core::nodepool::slim_pod(&mut pod);
+            interner.share_pod(&mut pod);
+            Some(pod)
         };
+        // An uncached list of nodes then shares their labels and annotations with the cache.
+        let mut interner = Interner::default();
+        let intern_node = move |mut node: Node| {
+            interner.share_meta(&mut node.metadata);
+            Some(node)
+        };
+        let budgets = Query::all(Kind::POD_DISRUPTION_BUDGET);
+        Self {
+            pools: store.cache([Query { labels: pool_selector, ..Query::all(NodePool::KIND) }], Some),
+            nodes: store.cache([Query::all(Kind::NODE)], intern_node),
+            pods: store.cache([unfinished], slim_pod).named_by(|pod| &pod.metadata.name),
+            budgets: store.cache([budgets], slim_by(|budget: &mut Budget| &mut budget.metadata)),
+            claims: store.cache([Query::all(Claim::KIND)], slim_by(|claim: &mut Claim| &mut claim.metadata)),
+            volumes: store.cache([Query::all(Volume::KIND)], slim_by(|volume: &mut Volume| &mut volume.metadata)),
+            storage_classes: store.cache(reads_storage_classes.then(|| Query::all(StorageClass::KIND)), Some),
+            store,
+        }
+    }
 
+    /// Starts the watches. They push the pools that a change bears on onto `queue`.
+    pub fn watch(&self, app: &mut App, queue: &Queue<Key>) {
         let woken = queue.clone();
-        app.watch(&caches.pools, Some, move |change: &Change<NodePool>| {
+        app.follow(&self.pools, move |change: &Change<NodePool>| {
             // Every check writes the status, which must not call for the next.
             let sides = change.old.as_ref().zip(change.new.as_ref());
             if sides.is_none_or(|(old, new)| old.metadata != new.metadata) {
@@ -47,46 +61,24 @@ impl Caches {
             }
         });
 
-        let (woken, pools) = (queue.clone(), caches.pools.clone());
-        app.watch(&caches.nodes, Some, move |change: &Change<Node>| {
+        let (woken, pools) = (queue.clone(), self.pools.clone());
+        app.follow(&self.nodes, move |change: &Change<Node>| {
             let theirs = pools.list(None).into_iter().filter(|pool| change.sides().any(|node| may_hold(pool, node)));
             woken.extend(theirs.map(|pool| pool.metadata.key()));
         });
 
-        let mut shared = Interner::default();
-        let slim = move |mut pod: Pod| {
-            share_pod(&mut pod, &mut shared);
-            Some(pod)
-        };
-        let (woken, pools) = (queue.clone(), caches.pools.clone());
-        app.watch(&caches.pods, slim, move |change: &Change<Pod>| {
+        let (woken, pools) = (queue.clone(), self.pools.clone());
+        app.follow(&self.pods, move |change: &Change<Pod>| {
             if change.sides().any(Pod::is_unschedulable) {
                 woken.extend(pools.keys(None));
             }
         });
 
-        app.watch(&caches.claims, slim_by(|claim: &mut Claim| &mut claim.metadata), |_| {});
-        app.watch(&caches.budgets, slim_by(|budget: &mut Budget| &mut budget.metadata), |_| {});
-        app.watch(&caches.volumes, slim_by(|volume: &mut Volume| &mut volume.metadata), |_| {});
-        caches
+        app.follow(&self.claims, |_| {});
+        app.follow(&self.budgets, |_| {});
+        app.follow(&self.volumes, |_| {});
+        app.follow(&self.storage_classes, |_| {});
     }
-
-    pub fn objects(&self, samples: Arc<Samples>) -> Result<Objects, ApiError> {
-        let mut objects = Objects::default();
-        objects.pools = self.pools.objects()?;
-        objects.nodes = self.nodes.objects()?;
-        objects.pods = self.pods.objects()?;
-        objects.claims = self.claims.objects()?;
-        objects.budgets = self.budgets.objects()?;
-        objects.volumes = self.volumes.objects()?;
-        objects.samples = samples;
-        Ok(objects)
-    }
-}
-
-pub fn share_pod(pod: &mut Pod, shared: &mut Interner) {
-    trimtab_core::nodepool::slim_pod(pod);
-    shared.share_pod(pod);
 }
 
 /// Keeps our own annotations, and no labels.

@@ -19,7 +19,7 @@ use trimtab_runtime::Api;
 
 use crate::{
     cli::Cli,
-    web::{Caller, Meter},
+    web::{caller::Caller, meter::Meter},
 };
 
 const INSTRUCTIONS: &str = "A pool gains a node when a pod stays Pending or an average of measured usage is above its \

@@ -3,7 +3,11 @@
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
 
-use crate::web::{Block, Caller, Refusal, autoresize_schema};
+use crate::web::{
+    bodies::{Block, autoresize_schema},
+    caller::Caller,
+    refusal::Refusal,
+};
 
 const LIST: &str = "list-node-pools";
 const GET: &str = "get-node-pool";

@@ -11,6 +11,7 @@ use trimtab_core::{
 use trimtab_runtime::{Api, ApiError, Query};
 
 use crate::{
+    gather,
     measure::{self, Measure},
     watch::Caches,
 };
@@ -20,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 pub enum Meter {
     /// The controller's own view.
-    Watching { measure: Measure, caches: Caches, settings: Settings },
+    Watching { measure: Box<Measure>, caches: Caches, settings: Settings },
     /// What the user may list.
     Listing { api: Api, settings: Settings },
 }
@@ -31,7 +32,7 @@ impl Meter {
         let (objects, settings) = match self {
             Self::Watching { measure, caches, settings } => {
                 let samples = tokio::time::timeout(PATIENCE, measure.recent()).await.ok();
-                (samples.and_then(|samples| caches.objects(samples).ok()).unwrap_or_default(), settings)
+                (samples.and_then(|samples| gather::for_pools(caches, samples).ok()).unwrap_or_default(), settings)
             }
             Self::Listing { api, settings } => (list_usage(api).await.ok()?, settings),
         };

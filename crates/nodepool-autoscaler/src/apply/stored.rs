@@ -1,13 +1,13 @@
 //! A pool as the API server has it. Every write requires the version last seen, so no step is taken on a stale view.
 
-use super::Context;
+use super::context::Context;
 use jiff::Timestamp;
 use serde_json::json;
 use std::time::Duration;
 use trimtab_core::nodepool::{InvalidSpec, NodePool, Status, keys};
 use trimtab_core::object::{Key, Text};
-use trimtab_runtime::api::{Bare, Raw, replacing};
-use trimtab_runtime::{ApiError, Event, Patch};
+use trimtab_runtime::api::{Bare, replacing};
+use trimtab_runtime::{ApiError, Event, Patch, Writer, Written};
 
 pub(super) struct Stored<'a> {
     context: &'a Context,
@@ -17,7 +17,7 @@ pub(super) struct Stored<'a> {
 
 impl<'a> Stored<'a> {
     pub async fn read(context: &'a Context, key: &Key) -> Result<Option<Self>, ApiError> {
-        let found = context.api.get::<NodePool>(&NodePool::KIND, key).await?;
+        let found = context.caches.pools.get_uncached(&context.api, key).await?;
         Ok(found.map(|found| Self { context, pool: (*found.object).clone(), version: found.version }))
     }
 
@@ -26,19 +26,21 @@ impl<'a> Stored<'a> {
             return Ok(());
         }
         let mut body = replacing(&json!(self.pool.status), json!(status));
-        if let Some(fields) = body.as_object_mut().filter(|_| self.context.dry_run) {
+        if let Some(fields) = body.as_object_mut().filter(|_| self.context.writer.is_dry_run()) {
             // A stale generation would keep the window from ever running.
             let has_generation = self.pool.status.observed_generation.is_some();
             fields.retain(|field, _| field == "autoscaler" || (field == "observedGeneration" && has_generation));
         }
-        self.patch(Patch::merge(json!({"status": body})).to("status")).await?;
+        self.patch(&self.context.status_writer, Patch::merge(json!({"status": body})).to("status")).await?;
         self.pool.status.clone_from(status);
         Ok(())
     }
 
     pub async fn set_finalizer(&mut self, is_wanted: bool) -> Result<(), ApiError> {
-        let stored = self.patch(Patch::finalizer(&self.pool.metadata, keys::FINALIZER, is_wanted)).await?;
-        self.pool.metadata.finalizers = stored.decode::<Bare>()?.metadata.finalizers;
+        let patch = Patch::finalizer(&self.pool.metadata, keys::FINALIZER, is_wanted);
+        if let Some(stored) = self.patch(&self.context.writer, patch).await? {
+            self.pool.metadata.finalizers = stored.decode::<Bare>()?.metadata.finalizers;
+        }
         Ok(())
     }
 
@@ -49,10 +51,12 @@ impl<'a> Stored<'a> {
         Ok(())
     }
 
-    async fn patch(&mut self, patch: Patch) -> Result<Raw, ApiError> {
+    async fn patch(&mut self, writer: &Writer, patch: Patch) -> Written {
         let key = self.pool.metadata.key();
-        let stored = self.context.api.patch(&NodePool::KIND, &key, patch.if_version(&self.version)).await?;
-        self.version = stored.version().into();
+        let stored = writer.patch(&NodePool::KIND, &key, patch.if_version(&self.version)).await?;
+        if let Some(stored) = &stored {
+            self.version = stored.version().into();
+        }
         Ok(stored)
     }
 }

@@ -1,6 +1,7 @@
 //! Storage autoresize: reads how full each opted-in claim's volume is, and raises its request.
 
-use super::Context;
+use super::context::Context;
+use crate::gather;
 use futures::StreamExt;
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -9,11 +10,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 use trimtab_core::condition::whole_seconds;
-use trimtab_core::nodepool::{Action, Cluster, Objects, Reading, Reason, keys};
+use trimtab_core::nodepool::{Action, Cluster, Reading, Reason, keys};
 use trimtab_core::object::{Key, Text};
-use trimtab_core::storage::{Claim, StorageClass};
+use trimtab_core::storage::Claim;
 use trimtab_runtime::queue::Reconciled;
-use trimtab_runtime::{ApiError, Cache, Event, Patch, Versioned};
+use trimtab_runtime::{ApiError, Event, Patch, Versioned};
 
 const KUBELETS_AT_ONCE: usize = 8;
 
@@ -48,16 +49,13 @@ struct ClaimName {
 
 impl Context {
     /// One round over all opted-in claims. One that fails affects no other.
-    pub(super) async fn autoresize(&self, classes: &Cache<StorageClass>) -> Reconciled {
+    pub(super) async fn autoresize(&self) -> Reconciled {
         let mut claims = self.caches.claims.list(None);
         claims.retain(|claim| {
             claim.metadata.annotations.contains(keys::AUTORESIZE_MAX_SIZE) && !claim.metadata.is_terminating()
         });
         let readings = self.read_volumes(&claims.iter().map(|claim| claim.metadata.key()).collect()).await;
-        let mut objects = Objects::default();
-        objects.nodes = self.caches.nodes.objects()?;
-        objects.volumes = self.caches.volumes.objects()?;
-        objects.storage_classes = classes.objects()?;
+        let objects = gather::for_claims(&self.caches)?;
         let cluster = Cluster::new(&objects, &self.settings, Timestamp::now());
         for claim in claims {
             let key = claim.metadata.key();
@@ -100,18 +98,19 @@ impl Context {
         if let Some(reading) =
             reading.map(|reading| json!(reading).to_string()).filter(|reading| stored != Some(reading))
         {
-            if self.dry_run {
+            let patch = Patch::merge(json!({"metadata": {"annotations": {keys::VOLUME_USAGE: reading}}}));
+            if let Some(stored) = self.writer.patch(&Claim::KIND, &key, patch.if_uid(&claim.metadata.uid)).await? {
+                claim = stored.versioned()?;
+            } else {
+                // A dry run decides as if the reading had been stored.
                 let annotations = claim.metadata.annotations.iter().chain([(keys::VOLUME_USAGE, &*reading)]).collect();
                 Arc::make_mut(&mut claim.object).metadata.annotations = annotations;
-            } else {
-                let patch = Patch::merge(json!({"metadata": {"annotations": {keys::VOLUME_USAGE: reading}}}));
-                claim = self.api.patch(&Claim::KIND, &key, patch.if_uid(&claim.metadata.uid)).await?.versioned()?;
             }
         }
         let Some(decision) = cluster.check_claim(&claim) else { return Ok(()) };
         let (kind, metadata, hourly) = (&Claim::KIND, &claim.metadata, Duration::from_secs(3600));
         let event = match decision.size {
-            Some(_) if self.dry_run => {
+            Some(_) if self.writer.is_dry_run() => {
                 Event::normal(kind, metadata, "VolumeResized", format!("Dry run: {}", decision.message))
                     .reason_once_per(hourly)
             }
@@ -120,7 +119,7 @@ impl Context {
                     "metadata": {"annotations": {keys::AUTORESIZE_LAST_TIME: whole_seconds(Timestamp::now())}},
                     "spec": {"resources": {"requests": {"storage": size}}},
                 }));
-                match self.api.patch(kind, &key, patch.if_version(&claim.version)).await {
+                match self.writer.patch(kind, &key, patch.if_version(&claim.version)).await {
                     Ok(_) => Event::normal(kind, metadata, "VolumeResized", decision.message),
                     // Such as a ResourceQuota.
                     Err(error) if error.is_forbidden() => {

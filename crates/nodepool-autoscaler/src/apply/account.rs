@@ -1,13 +1,12 @@
 //! A pool's connection to its provider, and when each call may next be made.
 
-use super::Context;
-use crate::provider::{self, Connection, Error, ErrorKind, Provider, Secret};
+use super::context::Context;
+use crate::provider::{self, Connection, Error, ErrorKind, Provider};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 use trimtab_core::nodepool::Infrastructure;
-use trimtab_core::object::{Key, Kind};
 use trimtab_runtime::Backoff;
 
 pub(super) const AFTER_FAILURE: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(1) };
@@ -97,18 +96,6 @@ impl Account {
         // The Secret may have been mended, so it is read again.
         if error.kind == ErrorKind::Auth || operation == "list" {
             self.provider = None;
-        }
-    }
-}
-
-impl Context {
-    /// Reads a Secret of the controller's own namespace. If there is none, the error is of the kind `missing`.
-    pub(super) async fn secret(&self, name: &str, missing: ErrorKind) -> provider::Result<Arc<Secret>> {
-        let key = Key::new(self.api.own_namespace(), name);
-        match self.api.get(&Kind::SECRET, &key).await {
-            Ok(Some(secret)) => Ok(secret.object),
-            Ok(None) => Err(missing.because(format!("there is no Secret {key}"))),
-            Err(error) => Err(ErrorKind::Transient.because(format!("cannot read the Secret {key}: {error}"))),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The finalizer, which holds a deleted pool until its VMs are gone. An uninstall never costs a VM.
 
-use super::Context;
+use super::context::Context;
 use super::stored::Stored;
 use trimtab_core::nodepool::{NodeChore, NodePool, keys};
 use trimtab_core::object::{Key, Kind};
@@ -9,24 +9,24 @@ use trimtab_runtime::api::Bare;
 
 impl Context {
     /// Puts the finalizer on a live pool, and takes it off one whose VMs are to stay. Returns whether there is work.
-    pub(super) async fn take_charge(&self, stored: &mut Stored<'_>) -> Result<bool, ApiError> {
+    pub(super) async fn reconcile_finalizer(&self, stored: &mut Stored<'_>) -> Result<bool, ApiError> {
         let pool = &stored.pool;
-        let is_held = pool.metadata.has_finalizer(keys::FINALIZER);
+        let has_finalizer = pool.metadata.has_finalizer(keys::FINALIZER);
         if !pool.metadata.is_terminating() {
-            if !is_held {
+            if !has_finalizer {
                 stored.set_finalizer(true).await?;
             }
             return Ok(true);
         }
-        if !is_held {
+        if !has_finalizer {
             return Ok(false);
         }
         let never_ran = pool.spec.is_err() && pool.status.machines.is_empty();
-        let lets_go = never_ran || pool.orphans_its_machines() || self.crd_is_going().await?;
-        if lets_go {
+        let keeps_vms = never_ran || pool.orphans_its_machines() || self.is_crd_being_deleted().await?;
+        if keeps_vms {
             self.release(stored).await?;
         }
-        Ok(!lets_go)
+        Ok(!keeps_vms)
     }
 
     /// Lets a deleted pool go, and leaves no cordon of its own behind.
@@ -40,7 +40,7 @@ impl Context {
     }
 
     /// The API server marks a CRD before it deletes its objects, so a read made after the pool's cannot miss that.
-    async fn crd_is_going(&self) -> Result<bool, ApiError> {
+    async fn is_crd_being_deleted(&self) -> Result<bool, ApiError> {
         let name = Key::cluster_wide(NodePool::KIND.crd_name());
         let crd = self.api.get::<Bare>(&Kind::CUSTOM_RESOURCE_DEFINITION, &name).await?;
         Ok(crd.is_none_or(|crd| crd.metadata.is_terminating()))

@@ -1,7 +1,7 @@
-//! A pass's dealings with the provider. A call is made only right after a list, and only for what is stored.
+//! Calls the provider. A call is made only right after a list of VMs, and only for what the status records.
 
 use super::account::AFTER_FAILURE;
-use super::pass::Pass;
+use super::reconcile::Reconcile;
 use crate::provider::{self, DiskChange, DiskFate, Error, ErrorKind, Known, Launch, Provider, State, UserData};
 use jiff::Timestamp;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ const LIST_WHILE_SETTLED: Duration = Duration::from_mins(5);
 /// After this long no further call is begun, so that the pool is still checked while its provider is slow.
 const CALLING_TIME: Duration = Duration::from_secs(10);
 
-impl Pass<'_> {
+impl Reconcile<'_> {
     pub fn until_inventory(&self) -> Duration {
         let is_busy = self.memory.account.vms.values().any(|vm| vm.unfinished)
             || self.ledger.is_between_states()
@@ -36,7 +36,7 @@ impl Pass<'_> {
         let vms = match listed {
             Ok(vms) => vms,
             Err(error) => {
-                self.complain("list the pool's VMs", &error);
+                self.warn_of_provider_error("list the pool's VMs", &error);
                 self.memory.account.failed("", "list", &error, AFTER_FAILURE);
                 self.memory.account.fault = Some(error);
                 return Ok(None);
@@ -173,7 +173,7 @@ impl Pass<'_> {
     }
 
     fn note_failure(&mut self, machine: &str, operation: &'static str, error: &Error) {
-        self.complain(&format!("{} {machine}", operation.replace('_', " ")), error);
+        self.warn_of_provider_error(&format!("{} {machine}", operation.replace('_', " ")), error);
         let refused =
             Backoff { first: self.context.settings.backoff_initial.unsigned_abs(), longest: Duration::from_mins(30) };
         // The status already paces the next start.
@@ -181,7 +181,7 @@ impl Pass<'_> {
         self.memory.account.failed(machine, operation, error, backoff);
     }
 
-    fn complain(&self, what: &str, error: &Error) {
+    fn warn_of_provider_error(&self, what: &str, error: &Error) {
         let event = Event::warning(
             &NodePool::KIND,
             &self.stored.pool.metadata,

@@ -1,37 +1,53 @@
-//! One pass over one pool: look, decide, store, and only then act on what is stored.
+//! One reconcile of one pool. It decides, writes the decision to the status, and only then acts on it.
 
+use super::account::Account;
+use super::context::Context;
 use super::stored::Stored;
-use super::{Context, Memory, PACE};
+use crate::gather;
 use jiff::Timestamp;
+use std::collections::BTreeMap;
 use std::time::Duration;
+use tokio::time::Instant;
 use trimtab_core::nodepool::{Check, Cluster, Ledger, MachineState, NodePool, Objects, Reason, Stuck};
 use trimtab_core::object::{Kind, Text};
 use trimtab_runtime::{ApiError, Event};
 
+/// The least time between two reconciles of one pool.
+pub const PACE: Duration = Duration::from_secs(1);
 const DRAIN_POLL: Duration = Duration::from_secs(2);
 /// How long a warning that is still true is not repeated.
 const REMINDER: Duration = Duration::from_mins(30);
 
-pub(super) struct Pass<'a> {
+/// What paces the requests for one pool.
+#[derive(Default)]
+pub(super) struct Memory {
+    pub uid: Text,
+    pub reconciled_at: Option<Instant>,
+    pub account: Account,
+    /// When each pod's eviction was last refused, by UID.
+    pub refused_evictions: BTreeMap<Text, Instant>,
+}
+
+pub(super) struct Reconcile<'a> {
     pub context: &'a Context,
     pub memory: &'a mut Memory,
     pub stored: Stored<'a>,
     pub ledger: Ledger,
 }
 
-impl Pass<'_> {
+impl Reconcile<'_> {
     /// Returns how long the pool can be left alone.
     pub async fn run(mut self) -> Result<Duration, ApiError> {
         let context = self.context;
-        if context.dry_run {
-            let check = self.check(&context.caches.objects(context.measure.for_check().await)?);
+        if context.writer.is_dry_run() {
+            let check = self.check(&gather::for_pools(&context.caches, context.measure.for_check().await)?);
             self.ledger.record(&check, false);
             self.store().await?;
             return Ok(self.until_due(&check));
         }
 
         let mut inventory = self.take_inventory().await?;
-        let objects = context.caches.objects(context.measure.for_check().await)?;
+        let objects = gather::for_pools(&context.caches, context.measure.for_check().await)?;
         let observed = objects.nodes.clone();
         self.ledger.advance(Timestamp::now());
         self.ledger.observe(&observed);
@@ -81,7 +97,7 @@ impl Pass<'_> {
         if acted {
             self.context.metrics.began(self.name(), &check.decision);
         }
-        self.tell_stuck_pods(&check);
+        self.report_stuck_pods(&check);
         Ok(check)
     }
 
@@ -92,11 +108,12 @@ impl Pass<'_> {
         check
     }
 
-    /// Stores the status, and then tells what it says has happened.
+    /// Stores the status, and then publishes the Events for what it records.
     pub async fn store(&mut self) -> Result<(), ApiError> {
         self.stored.set_status(&self.ledger.pool().status).await?;
         for notice in self.ledger.take_notices() {
-            let (pool, prefix) = (&self.stored.pool.metadata, if self.context.dry_run { "Dry run: " } else { "" });
+            let (pool, prefix) =
+                (&self.stored.pool.metadata, if self.context.writer.is_dry_run() { "Dry run: " } else { "" });
             let message = format!("{prefix}{}", notice.message);
             self.context.events.publish(if notice.warning {
                 Event::warning(&NodePool::KIND, pool, notice.reason, message).once_per(REMINDER)
@@ -107,7 +124,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn tell_stuck_pods(&self, check: &Check) {
+    fn report_stuck_pods(&self, check: &Check) {
         for (key, stuck) in &check.stuck_pods {
             let why = match stuck {
                 Stuck::TooBig => "it asks for more than an empty node has",

@@ -1,7 +1,8 @@
 //! Writes to Nodes and evictions of their pods.
 
-use super::Context;
-use super::pass::Pass;
+use super::context::Context;
+use super::reconcile::Reconcile;
+use crate::gather;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -10,7 +11,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use trimtab_core::leader_worker_set::{self, Groups, Member};
 use trimtab_core::node::Node;
-use trimtab_core::nodepool::{Cluster, Drain, NodeChore, Objects, keys};
+use trimtab_core::nodepool::{Cluster, Drain, NodeChore, keys};
 use trimtab_core::object::{Key, Kind};
 use trimtab_core::pod::Pod;
 use trimtab_runtime::{ApiError, Patch, Query};
@@ -18,7 +19,7 @@ use trimtab_runtime::{ApiError, Patch, Query};
 const EVICTION_RETRY: Duration = Duration::from_secs(5);
 const VOLUME_ATTACHMENT: Kind = Kind::cluster_wide("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments");
 
-impl Pass<'_> {
+impl Reconcile<'_> {
     /// Takes each drain one step further.
     pub async fn drain(&mut self, nodes: &[Arc<Node>]) -> Result<(), ApiError> {
         let context = self.context;
@@ -31,11 +32,7 @@ impl Pass<'_> {
         for node in draining.iter().filter_map(|(_, node)| *node) {
             context.cordon(node, self.name()).await?;
         }
-        // A drain is judged by its own pods, and by the volumes that are pinned to its node.
-        let mut objects = Objects::default();
-        objects.nodes = nodes.to_vec();
-        objects.claims = context.caches.claims.objects()?;
-        objects.volumes = context.caches.volumes.objects()?;
+        let objects = gather::for_drains(&context.caches, nodes.to_vec())?;
         let cluster = Cluster::new(&objects, &context.settings, Timestamp::now());
         for (machine, node) in draining {
             let Some(node) = node else {
@@ -43,7 +40,7 @@ impl Pass<'_> {
                 continue;
             };
             let on_node = Query::all(Kind::POD).with_fields(format!("spec.nodeName={}", node.name()));
-            let pods = context.api.list::<Pod>(&on_node).await?;
+            let pods = context.caches.pods.list_uncached(&context.api, &on_node).await?;
             let pods: Vec<_> = pods.into_iter().map(|pod| Arc::unwrap_or_clone(pod.object)).collect();
             match self.ledger.drain(&machine, node, &pods, &cluster) {
                 Drain::Evict(pods) => self.evict(&pods).await?,
@@ -62,7 +59,7 @@ impl Pass<'_> {
             }
             let refusal = match self.context.other_group_down(pod).await? {
                 Some(group) => Some(format!("group {group} of its LeaderWorkerSet is down")),
-                None => match self.context.api.evict(&key, uid).await {
+                None => match self.context.writer.evict(&key, uid).await {
                     Err(error) if !error.is_not_found() => Some(error.to_string()),
                     _ => None,
                 },
@@ -81,7 +78,7 @@ impl Pass<'_> {
 impl Context {
     pub(super) async fn do_chore(&self, node: &Node, chore: &NodeChore) -> Result<(), ApiError> {
         let (key, uid) = (node.metadata.key(), &node.metadata.uid);
-        let patch = async |body| self.api.patch(&Kind::NODE, &key, Patch::merge(body).if_uid(uid)).await.map(drop);
+        let patch = async |body| self.writer.patch(&Kind::NODE, &key, Patch::merge(body).if_uid(uid)).await.map(drop);
         let done = match chore {
             NodeChore::Uncordon => {
                 patch(json!({"metadata": {"annotations": {keys::CORDONED_BY: null}}, "spec": {"unschedulable": null}}))
@@ -96,22 +93,22 @@ impl Context {
     /// A Node that has become Ready since the cache showed it has a running VM, whatever the provider lists.
     async fn delete_node(&self, node: &Node) -> Result<(), ApiError> {
         let key = node.metadata.key();
-        let current = self.api.get::<Node>(&Kind::NODE, &key).await?;
+        let current = self.caches.nodes.get_uncached(&self.api, &key).await?;
         let Some(current) = current.filter(|current| node.ready || !current.ready) else { return Ok(()) };
-        self.api.delete(&Kind::NODE, &key, &node.metadata.uid, Some(&current.version)).await
+        self.writer.delete(&Kind::NODE, &node.metadata, &current.version).await.map(drop)
     }
 
     /// A cordon that is already there gets no mark, so that someone else's outlasts our drain.
     async fn cordon(&self, node: &Node, pool: &str) -> Result<(), ApiError> {
         let key = node.metadata.key();
-        let current = self.api.get::<Node>(&Kind::NODE, &key).await?;
+        let current = self.caches.nodes.get_uncached(&self.api, &key).await?;
         let Some(current) = current.filter(|current| !current.cordoned) else { return Ok(()) };
         let body = json!({"metadata": {"annotations": {keys::CORDONED_BY: pool}}, "spec": {"unschedulable": true}});
         let patch = Patch::merge(body).if_uid(&node.metadata.uid).if_version(&current.version);
-        self.api.patch(&Kind::NODE, &key, patch).await.map(drop)
+        self.writer.patch(&Kind::NODE, &key, patch).await.map(drop)
     }
 
-    /// The one-group rule. The set is read afresh, so the evictions just sent are counted.
+    /// The one-group rule. The set is read from the API server, so the evictions just sent are counted.
     async fn other_group_down(&self, pod: &Pod) -> Result<Option<String>, ApiError> {
         let Some(set) = pod.metadata.labels.get(leader_worker_set::NAME_LABEL) else { return Ok(None) };
         let query = Query::all(Kind::POD).within(&*pod.metadata.namespace);
