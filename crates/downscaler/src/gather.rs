@@ -9,15 +9,15 @@ use trimtab_runtime::{Api, lock};
 
 impl Cluster for Caches {
     fn namespace(&self, name: &str) -> TextMap {
-        self.namespaces.get(&Key::cluster_wide(name)).as_deref().cloned().unwrap_or_default()
+        self.namespaces.peek(&Key::cluster_wide(name)).as_deref().cloned().unwrap_or_default()
     }
 
     fn workload(&self, id: &Target) -> Option<Arc<Workload>> {
-        Some(self.workloads.get(id.kind)?.get(&id.key)?.object)
+        Some(self.workloads.get(id.kind)?.peek(&id.key)?.object)
     }
 
     fn may_hide(&self, id: &Target) -> bool {
-        self.workloads.get(id.kind).is_some_and(|cache| !matches!(cache.try_get(&id.key), Ok(None)))
+        self.workloads.get(id.kind).is_some_and(|cache| !matches!(cache.get(&id.key), Ok(None)))
     }
 
     fn autoscalers(&self, target: &Target) -> Vec<Arc<Workload>> {

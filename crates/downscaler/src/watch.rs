@@ -77,10 +77,10 @@ impl Caches {
         appeared: impl Fn(&Workload) + Clone + Send + Sync + 'static,
     ) {
         let (caches, push) = (self.clone(), wake.clone());
-        app.follow(&self.namespaces, move |change| caches.in_namespace(&change.key.name).for_each(&push));
+        app.watch(&self.namespaces, move |change| caches.in_namespace(&change.key.name).for_each(&push));
         for (&kind, cache) in &self.workloads {
             let (caches, push, appeared) = (self.clone(), wake.clone(), appeared.clone());
-            app.follow(cache, move |change| {
+            app.watch(cache, move |change| {
                 caches.index(change.old.as_deref(), change.new.as_deref());
                 caches.concerned(Target { kind, key: change.key.clone() }, change).into_iter().for_each(&push);
                 if let (None, Some(new)) = (&change.old, &change.new) {
@@ -96,12 +96,12 @@ impl Caches {
     }
 
     pub fn all_workloads(&self) -> impl Iterator<Item = Versioned<Workload>> {
-        self.workloads.values().flat_map(|cache| cache.list(None))
+        self.workloads.values().flat_map(|cache| cache.readable(None))
     }
 
     /// Whether the Namespace has been read. One that has not could hold an exclusion.
     pub fn has_namespace(&self, name: &str) -> bool {
-        self.namespaces.get(&Key::cluster_wide(name)).is_some()
+        self.namespaces.peek(&Key::cluster_wide(name)).is_some()
     }
 
     /// Whether the watches show all that a decision in this namespace reads.
@@ -134,7 +134,7 @@ impl Caches {
     fn concerned(&self, id: Target, change: &Change<Workload>) -> Vec<Target> {
         let mut ids: Vec<_> = change.sides().filter_map(|workload| workload.target.clone()).collect();
         let readers = self.workloads.iter().filter(|(kind, _)| kind.may_read(id.kind));
-        let readers = readers.flat_map(|(_, cache)| cache.list(&*id.key.namespace));
+        let readers = readers.flat_map(|(_, cache)| cache.readable(&*id.key.namespace));
         ids.extend(readers.filter(|other| other.related().as_ref() == Some(&id)).map(|other| other.id()));
         ids.push(id);
         ids

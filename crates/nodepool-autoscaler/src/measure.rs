@@ -53,7 +53,7 @@ impl Measure {
         }
         lock(&self.latest).take_if(|listed| listed.at.elapsed() >= self.check_with_for);
         let mut samples = Samples::default();
-        let cached_key = |key: &Key| self.caches.pods.get(key).map(|pod| pod.metadata.key());
+        let cached_key = |key: &Key| self.caches.pods.peek(key).map(|pod| pod.metadata.key());
         let listed = list(&self.api, &mut samples, cached_key).await;
         if let Some(error) = listed.as_ref().err().filter(|_| !*has_failed) {
             tracing::warn!(%error, "cannot list usage from metrics.k8s.io; is metrics-server running?");

@@ -58,7 +58,7 @@ impl PoolMetrics {
         let checked = Arc::<Mutex<BTreeMap<Text, Figures>>>::default();
         let scraped = checked.clone();
         metrics.gauges(move |gauges| {
-            for pool in pools.list(None) {
+            for pool in pools.readable(None) {
                 if let Some(figures) = lock(&scraped).get(&pool.metadata.name) {
                     report(gauges, &pool, *figures);
                 }

@@ -53,7 +53,7 @@ impl Caches {
     /// Starts the watches. They push the pools that a change bears on onto `queue`.
     pub fn watch(&self, app: &mut App, queue: &Queue<Key>) {
         let woken = queue.clone();
-        app.follow(&self.pools, move |change: &Change<NodePool>| {
+        app.watch(&self.pools, move |change: &Change<NodePool>| {
             // Every check writes the status, which must not call for the next.
             let sides = change.old.as_ref().zip(change.new.as_ref());
             if sides.is_none_or(|(old, new)| old.metadata != new.metadata) {
@@ -62,22 +62,23 @@ impl Caches {
         });
 
         let (woken, pools) = (queue.clone(), self.pools.clone());
-        app.follow(&self.nodes, move |change: &Change<Node>| {
-            let theirs = pools.list(None).into_iter().filter(|pool| change.sides().any(|node| may_hold(pool, node)));
+        app.watch(&self.nodes, move |change: &Change<Node>| {
+            let theirs =
+                pools.readable(None).into_iter().filter(|pool| change.sides().any(|node| may_hold(pool, node)));
             woken.extend(theirs.map(|pool| pool.metadata.key()));
         });
 
         let (woken, pools) = (queue.clone(), self.pools.clone());
-        app.follow(&self.pods, move |change: &Change<Pod>| {
+        app.watch(&self.pods, move |change: &Change<Pod>| {
             if change.sides().any(Pod::is_unschedulable) {
                 woken.extend(pools.keys(None));
             }
         });
 
-        app.follow(&self.claims, |_| {});
-        app.follow(&self.budgets, |_| {});
-        app.follow(&self.volumes, |_| {});
-        app.follow(&self.storage_classes, |_| {});
+        app.watch(&self.claims, |_| {});
+        app.watch(&self.budgets, |_| {});
+        app.watch(&self.volumes, |_| {});
+        app.watch(&self.storage_classes, |_| {});
     }
 }
 

@@ -18,10 +18,10 @@ impl Input {
     /// Leaves out the objects that cannot be decoded. A caller that writes must allow for them.
     pub fn gather(caches: &Caches, namespace: &str) -> Self {
         let workloads = caches.workloads.iter();
-        let workloads = workloads.flat_map(|(kind, cache)| cache.list(namespace).into_iter().map(|it| (*kind, it)));
-        let mut policies = caches.policies.list(None);
+        let workloads = workloads.flat_map(|(kind, cache)| cache.readable(namespace).into_iter().map(|it| (*kind, it)));
+        let mut policies = caches.policies.readable(None);
         policies.retain(|policy| policy.reaches(namespace, &caches.settings));
-        Self { workloads: workloads.collect(), pdbs: caches.pdbs.list(namespace), policies }
+        Self { workloads: workloads.collect(), pdbs: caches.pdbs.readable(namespace), policies }
     }
 
     pub fn plan(&self, settings: &Settings, now: Timestamp) -> Vec<Decision<'_>> {

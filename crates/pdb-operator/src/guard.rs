@@ -26,7 +26,7 @@ const TOO_MANY_REQUESTS: u16 = 429;
 
 pub async fn start(app: &mut App, cli: &Cli, caches: &Arc<Caches>, decisions: Counter<2>) -> anyhow::Result<()> {
     let (query, mut texts) = (Query::all(Kind::POD).within(cli.watch.namespace()), InternSet::default());
-    let members = Cache::over([query.labelled(NAME_LABEL)]).slimmed(move |pod| Member::of(&pod, &mut texts));
+    let members = Cache::new([query.labelled(NAME_LABEL)], move |pod| Member::of(&pod, &mut texts));
     let guard = Arc::new(Guard {
         api: app.api.clone(),
         caches: caches.clone(),
@@ -39,7 +39,7 @@ pub async fn start(app: &mut App, cli: &Cli, caches: &Arc<Caches>, decisions: Co
     let started = Webhook::start(app, cli.eviction_guard_bind_address, certificates, handler);
     let Some(webhook) = started.await? else { return Ok(()) };
 
-    app.follow(&members, move |change: &Change<Member>| {
+    app.watch(&members, move |change: &Change<Member>| {
         if change.old.as_ref().zip(change.new.as_ref()).is_some_and(|(old, new)| new.evicted && !old.evicted) {
             webhook.expect_call(&change.key.namespace);
         }
@@ -58,7 +58,7 @@ struct Guard {
 impl Guard {
     async fn review(self: Arc<Self>, request: Request) -> Response {
         let pod = Key::new(&*request.namespace, &*request.name);
-        let Some(member) = self.members.get(&pod) else { return Response::allow() };
+        let Some(member) = self.members.peek(&pod) else { return Response::allow() };
         let Some((pdb, limit)) = self.limit(&pod.namespace, &member.set) else { return Response::allow() };
 
         let reserve = !self.writer.is_dry_run() && !is_dry_run(&request);

@@ -122,7 +122,7 @@ impl Counters {
 
 /// Plans every namespace at each scrape, so that no series outlives its cause.
 pub fn measure(caches: &Caches, gauges: &mut Gauges) {
-    for policy in caches.policies.list(None).iter().filter(|it| it.is_usable() && !it.metadata.is_terminating()) {
+    for policy in caches.policies.readable(None).iter().filter(|it| it.is_usable() && !it.metadata.is_terminating()) {
         gauges.add(&POLICIES, [&policy.metadata.namespace], 1);
     }
     for namespace in caches.namespaces() {

@@ -14,7 +14,7 @@ const PAUSE: SignedDuration = SignedDuration::from_millis(500);
 
 impl Controller {
     pub async fn reconcile_policies(&self) -> Reconciled {
-        let (policies, now) = (self.caches.policies.list(None), Timestamp::now());
+        let (policies, now) = (self.caches.policies.readable(None), Timestamp::now());
         let Some(crd) = self.caches.policy_crd().filter(|_| !self.writer.is_dry_run() && !policies.is_empty()) else {
             return Ok(None);
         };

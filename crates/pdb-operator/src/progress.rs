@@ -73,7 +73,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_request_to_wait_ends_the_reconcile_and_reaches_the_queue() {
-        let cache = Cache::<()>::new(Query::all(Kind::POD_DISRUPTION_BUDGET));
+        let cache = Cache::<()>::new([Query::all(Kind::POD_DISRUPTION_BUDGET)], Some);
         let mut progress = Progress::default();
         for status in [json!({"code": 409}), json!({"code": 429, "details": {"retryAfterSeconds": 10}})] {
             let error = ApiError::Status(serde_json::from_value(status).unwrap());

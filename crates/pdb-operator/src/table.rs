@@ -53,7 +53,7 @@ impl Explain for Explainer {
 
     fn decisions(&self, now: Timestamp) -> anyhow::Result<impl Iterator<Item = Row>> {
         let caches = &self.caches;
-        let mut rows: Vec<_> = caches.policies.try_list(None)?.iter().filter_map(|policy| policy_row(policy)).collect();
+        let mut rows: Vec<_> = caches.policies.list(None)?.iter().filter_map(|policy| policy_row(policy)).collect();
         for namespace in caches.namespaces() {
             if self.watched.as_ref().is_none_or(|watched| *watched == *namespace) {
                 rows.extend(Input::gather(caches, &namespace).plan(&caches.settings, now).iter().map(workload_row));

@@ -57,20 +57,20 @@ impl Caches {
         });
         let policies = store.cache([query(Policy::KIND)], Some);
         let definition = |kind| Query::all(Kind::CUSTOM_RESOURCE_DEFINITION).named(&crd::key(&kind).name);
-        let crds = Cache::over([Policy::KIND, Kind::LEADER_WORKER_SET].map(definition)).slimmed(Some);
+        let crds = Cache::new([Policy::KIND, Kind::LEADER_WORKER_SET].map(definition), Some);
         Self { settings, store, workloads, pdbs, policies, crds, departures: 0.into(), confirmed_departures: 0.into() }
     }
 
     /// Starts the watches.
     pub fn watch(self: &Arc<Self>, app: &mut App, queue: &Queue<Task>) {
         for (_, cache) in &self.workloads {
-            app.follow(cache, wake_namespace(queue));
+            app.watch(cache, wake_namespace(queue));
         }
-        app.follow(&self.pdbs, wake_namespace(queue));
+        app.watch(&self.pdbs, wake_namespace(queue));
         let (caches, tasks) = (self.clone(), queue.clone());
-        app.follow(&self.policies, move |change| caches.policy_changed(change, &tasks));
+        app.watch(&self.policies, move |change| caches.policy_changed(change, &tasks));
         let (caches, tasks) = (self.clone(), queue.clone());
-        app.follow(&self.crds, move |_| {
+        app.watch(&self.crds, move |_| {
             caches.policies.retry_now();
             caches.workloads_of(WorkloadKind::LeaderWorkerSet).retry_now();
             tasks.push(Task::Everything);
@@ -114,7 +114,7 @@ impl Caches {
 
     /// The definition of PDBPolicy, while it is in service.
     pub fn policy_crd(&self) -> Option<Versioned<Crd>> {
-        self.crds.get(&crd::key(&Policy::KIND)).filter(|crd| crd.in_service)
+        self.crds.peek(&crd::key(&Policy::KIND)).filter(|crd| crd.in_service)
     }
 
     /// The namespaces that have a workload.

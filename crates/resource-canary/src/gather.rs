@@ -29,12 +29,12 @@ impl Input {
         let pods = caches.pods.unpack(namespace, |_| true);
         let hosts: BTreeSet<_> = pods.iter().filter_map(|pod| pod.node.clone()).collect();
         Self {
-            replica_sets: caches.replica_sets.list(namespace),
+            replica_sets: caches.replica_sets.readable(namespace),
             pods,
-            vpas: caches.vpas.list(namespace),
-            nodes: hosts.into_iter().filter_map(|name| caches.nodes.get(&Key::cluster_wide(name))).collect(),
-            budgets: caches.budgets.list(namespace),
-            has_unknown_budgets: caches.budgets.try_list(namespace).is_err(),
+            vpas: caches.vpas.readable(namespace),
+            nodes: hosts.into_iter().filter_map(|name| caches.nodes.peek(&Key::cluster_wide(name))).collect(),
+            budgets: caches.budgets.readable(namespace),
+            has_unknown_budgets: caches.budgets.list(namespace).is_err(),
             ..Self::gather_for_admission(caches, namespace)
         }
     }
@@ -42,8 +42,8 @@ impl Input {
     /// Only the canaries and the workloads.
     pub fn gather_for_admission(caches: &Caches, namespace: &str) -> Self {
         let workloads = caches.workloads.iter();
-        let workloads = workloads.flat_map(|(kind, cache)| cache.list(namespace).into_iter().map(|it| (*kind, it)));
-        Self { canaries: caches.canaries.list(namespace), workloads: workloads.collect(), ..Self::default() }
+        let workloads = workloads.flat_map(|(kind, cache)| cache.readable(namespace).into_iter().map(|it| (*kind, it)));
+        Self { canaries: caches.canaries.readable(namespace), workloads: workloads.collect(), ..Self::default() }
     }
 
     pub fn snapshot(&self) -> Snapshot<'_> {

@@ -70,7 +70,7 @@ pub fn publish_gauges(metrics: &Metrics, caches: &Arc<Caches>, hook: Option<Webh
     let caches = caches.clone();
     metrics.gauges(move |gauges| {
         let number = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
-        for canary in caches.canaries.list(None) {
+        for canary in caches.canaries.readable(None) {
             let (namespace, name, status) = (&*canary.metadata.namespace, &*canary.metadata.name, &canary.status);
             gauges.add(&PHASE, [namespace, name, &status.phase.to_string()], 1);
             if let Some(step) = status.step() {

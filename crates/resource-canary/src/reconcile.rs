@@ -33,7 +33,7 @@ impl Controller {
     pub async fn reconcile(&self, key: Key) -> Reconciled {
         let mut memory = self.memories.borrow_mut().remove(&key).unwrap_or_default();
         let result = self.decide_and_apply(&key, &mut memory).await;
-        if self.context.caches.canaries.get(&key).is_some() {
+        if self.context.caches.canaries.peek(&key).is_some() {
             self.memories.borrow_mut().insert(key, memory);
         }
         match result {

@@ -88,10 +88,10 @@ impl Caches {
         queue: &Queue<Key>,
         on_rollout: impl Fn(&Key) + Clone + Send + Sync + 'static,
     ) {
-        app.follow(&self.canaries, self.waking(queue, Self::rivals_of));
+        app.watch(&self.canaries, self.waking(queue, Self::rivals_of));
         for (kind, cache) in &self.workloads {
             let (kind, on_rollout, wake) = (*kind, on_rollout.clone(), self.waking(queue, Self::users_of_workload));
-            app.follow(cache, move |change| {
+            app.watch(cache, move |change| {
                 let revisions: Vec<_> = change.sides().map(|it| (&it.metadata.uid, it.revision(kind))).collect();
                 if matches!(revisions[..], [(a, old), (b, new)] if a == b && !old.is_empty() && old != new) {
                     on_rollout(&change.key);
@@ -100,13 +100,13 @@ impl Caches {
             });
         }
         let wake = self.waking(queue, |caches, change| caches.owners_of(change, |set: &ReplicaSet| &set.metadata));
-        app.follow(&self.replica_sets, wake);
+        app.watch(&self.replica_sets, wake);
         let wake =
             self.waking(queue, |caches, change| caches.owners_of(change, |it: &PackedPod| &it.common().metadata));
-        app.follow(&self.pods, wake);
-        app.follow(&self.vpas, self.waking(queue, Self::users_of_vpa));
-        app.follow(&self.budgets, self.waking(queue, |caches, change| caches.running_in(Some(&change.key.namespace))));
-        app.follow(&self.nodes, self.waking(queue, |caches, _| caches.running_in(None)));
+        app.watch(&self.pods, wake);
+        app.watch(&self.vpas, self.waking(queue, Self::users_of_vpa));
+        app.watch(&self.budgets, self.waking(queue, |caches, change| caches.running_in(Some(&change.key.namespace))));
+        app.watch(&self.nodes, self.waking(queue, |caches, _| caches.running_in(None)));
     }
 
     pub fn workloads_of(&self, kind: WorkloadKind) -> &Cache<Workload> {
@@ -128,7 +128,7 @@ impl Caches {
 
     fn canaries_in<'a>(&self, namespace: impl Into<Option<&'a str>>, wanted: impl Fn(&Canary) -> bool) -> Vec<Key> {
         self.canaries
-            .list(namespace)
+            .readable(namespace)
             .iter()
             .filter(|canary| wanted(canary))
             .map(|canary| canary.metadata.key())
@@ -171,7 +171,7 @@ impl Caches {
                 return Some(owner);
             }
             self.replica_sets
-                .get(&Key::new(change.key.namespace.clone(), owner.name.clone()))?
+                .peek(&Key::new(change.key.namespace.clone(), owner.name.clone()))?
                 .metadata
                 .controller
                 .clone()
@@ -187,7 +187,7 @@ impl Caches {
     /// Whether a workload of this name may be the canary's target, or hold its template.
     fn uses(&self, canary: &Canary, name: &str) -> bool {
         let target = Key::new(canary.metadata.namespace.clone(), canary.target_name());
-        let mut targets = self.workloads.iter().filter_map(|(_, cache)| cache.get(&target));
+        let mut targets = self.workloads.iter().filter_map(|(_, cache)| cache.peek(&target));
         canary.target_name() == name || targets.any(|target| target.borrows_from() == Some(name))
     }
 }

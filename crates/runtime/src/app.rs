@@ -19,7 +19,6 @@ use anyhow::{anyhow, bail};
 use axum::Router;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
-use serde::de::DeserializeOwned;
 use std::fmt::Display;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -181,20 +180,7 @@ impl App {
     }
 
     /// Keeps `cache` up to date, and holds readiness and reconciling back whenever it is not synced.
-    ///
-    /// Each object is decoded as `W` and passed to `slim`, which drops what no rule reads, shares what repeats
-    /// (see [`cache::Interner`]), or leaves the object out. `Some` keeps it as it is.
-    pub fn watch<W: DeserializeOwned + 'static, T: PartialEq + Send + Sync + 'static>(
-        &mut self,
-        cache: &Cache<T>,
-        slim: impl FnMut(W) -> Option<T> + Send + 'static,
-        on_change: impl Fn(&Change<T>) + Send + Sync + 'static,
-    ) {
-        self.follow(&cache.clone().slimmed(slim), on_change);
-    }
-
-    /// Keeps `cache` up to date, and holds readiness and reconciling back whenever it is not synced.
-    pub fn follow<T: PartialEq + Send + Sync + 'static>(
+    pub fn watch<T: PartialEq + Send + Sync + 'static>(
         &mut self,
         cache: &Cache<T>,
         on_change: impl Fn(&Change<T>) + Send + Sync + 'static,

@@ -72,7 +72,7 @@ impl PendingWrites {
         };
         let (cache, sent_at) = (cache.clone(), Instant::now());
         self.0.push(Box::new(move || {
-            limit.is_none_or(|limit| sent_at.elapsed() < limit) && cache.get(&key).map(|it| it.version) == version
+            limit.is_none_or(|limit| sent_at.elapsed() < limit) && cache.peek(&key).map(|it| it.version) == version
         }));
     }
 

@@ -62,7 +62,8 @@ impl Gatherer {
             self.add_owners_of(pods, source, &mut snapshot.workloads).await?;
         }
         let rivals = caches.targeting(namespace, &target.kind, &target.name).into_iter();
-        let rivals = rivals.filter(|rival| rival.name != vpa.metadata.name).filter_map(|rival| caches.vpas.get(&rival));
+        let rivals =
+            rivals.filter(|rival| rival.name != vpa.metadata.name).filter_map(|rival| caches.vpas.peek(&rival));
         snapshot.vpas = rivals.map(|rival| rival.object).chain([Arc::clone(&vpa)]).collect();
         self.add_limits(namespace, &mut snapshot)?;
         let is_contested = snapshot.pods.iter().any(|pod| Member::of(&pod.metadata).is_some());
@@ -76,11 +77,11 @@ impl Gatherer {
     pub async fn for_namespace(&self, namespace: &Text) -> anyhow::Result<Snapshot> {
         let (source, mut snapshot) = (&mut Source::cached(&self.caches, namespace), Snapshot::default());
         let warn = |error| tracing::warn!(%namespace, "{error:#}; the updater could decide otherwise than shown");
-        snapshot.vpas = objects(self.caches.vpas.try_list(&**namespace)?);
+        snapshot.vpas = objects(self.caches.vpas.list(&**namespace)?);
         for vpa in &snapshot.vpas {
             self.add_target(vpa, source, &mut None, &mut snapshot.workloads).await.map_or_else(warn, drop);
         }
-        let pods = self.caches.pods.try_list(&**namespace)?;
+        let pods = self.caches.pods.list(&**namespace)?;
         for owner in self.add_owners_of(pods.iter().map(|pod| pod.common()), source, &mut snapshot.workloads).await? {
             self.add_owners(Some(owner), source, &mut snapshot.workloads).await.unwrap_or_else(warn);
         }
@@ -100,7 +101,7 @@ impl Gatherer {
         snapshot.limit_ranges = limits(&caches.limit_ranges, namespace).context("LimitRanges are unknown")?;
         snapshot.budgets = limits(&caches.budgets, namespace).context("PodDisruptionBudgets are unknown")?;
         if let Some((key, cache)) = &caches.admission {
-            snapshot.admission = match cache.try_get(key) {
+            snapshot.admission = match cache.get(key) {
                 Ok(Some(lease)) => Admission::Lease(lease.object),
                 _ if cache.query().optional => Admission::Unchecked,
                 Ok(None) => Admission::Missing,
@@ -178,7 +179,7 @@ impl Gatherer {
             let covers = |pod: &Pod| budget.selects(&pod.metadata);
             let exposes = |pod: &Pod| pod.may_restart_on_resize() && covers(pod);
             let is_exposed = snapshot.pods[..own].iter().any(|pod| covers(pod))
-                && self.caches.pods.list(&**namespace).iter().any(|pod| exposes(pod.common()));
+                && self.caches.pods.readable(&**namespace).iter().any(|pod| exposes(pod.common()));
             let Some(query) = is_exposed.then(|| budget.label_query()).flatten() else { continue };
             // The recount and the decision must judge each pod by the same reading.
             add_pods(source.pods(query, covers).await?, snapshot, versions);
@@ -266,7 +267,7 @@ fn sets_of<'a>(pods: impl Iterator<Item = &'a Pod>) -> BTreeSet<Text> {
 /// Only `explain` makes these kinds optional, and it has warned that it may not list them.
 fn limits<T>(cache: &Cache<T>, namespace: &str) -> anyhow::Result<Vec<Arc<T>>> {
     let is_waived = cache.query().optional && cache.state() == State::Forbidden;
-    Ok(if is_waived { Vec::new() } else { objects(cache.try_list(namespace)?) })
+    Ok(if is_waived { Vec::new() } else { objects(cache.list(namespace)?) })
 }
 
 fn objects<T>(listed: Vec<Versioned<T>>) -> Vec<Arc<T>> {

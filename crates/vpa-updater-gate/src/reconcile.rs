@@ -72,7 +72,7 @@ impl Controller {
 
     pub async fn reconcile(&self, key: Key) -> Reconciled {
         let memory = lock(&self.memories).remove(&key);
-        let Some(vpa) = self.gatherer.caches.vpas.get(&key) else {
+        let Some(vpa) = self.gatherer.caches.vpas.peek(&key) else {
             lock(&self.rate_limiter).withdraw(&key);
             self.metrics.forget(&key);
             return Ok(None);

@@ -76,7 +76,7 @@ impl<'a> Source<'a> {
         let (kind, key) = (&cache.query().kind, Key::new(self.namespace.clone(), name.clone()));
         let found = match self.api {
             Some(api) => cache.get_uncached(api, &key).await.with_context(|| format!("cannot read {kind} {key}"))?,
-            None => cache.get(&key),
+            None => cache.peek(&key),
         };
         Ok(found.map(|found| found.object))
     }

@@ -61,7 +61,7 @@ impl Explain for Explainer {
         };
         let caches = &self.gatherer.caches;
         if let Some((key, _)) =
-            caches.admission.as_ref().filter(|(key, cache)| api.is_some() && cache.get(key).is_none())
+            caches.admission.as_ref().filter(|(key, cache)| api.is_some() && cache.peek(key).is_none())
         {
             tracing::warn!("found no Lease {key} of the admission controller; without it the updater changes no pod");
         }

@@ -76,18 +76,18 @@ impl Caches {
 
     /// Starts the watches.
     pub fn watch(self: &Arc<Self>, app: &mut App, settings: &Settings) {
-        app.follow(&self.vpas, self.handler(Self::on_vpa));
-        app.follow(&self.pods, self.handler(Self::on_pod));
-        app.follow(&self.budgets, self.handler(Self::on_budget));
-        app.follow(&self.limit_ranges, self.handler(|caches, change| caches.wake_namespace(&change.key.namespace)));
+        app.watch(&self.vpas, self.handler(Self::on_vpa));
+        app.watch(&self.pods, self.handler(Self::on_pod));
+        app.watch(&self.budgets, self.handler(Self::on_budget));
+        app.watch(&self.limit_ranges, self.handler(|caches, change| caches.wake_namespace(&change.key.namespace)));
         for cache in self.workloads.iter().map(|(_, cache)| cache).chain([&self.rollouts]) {
             let (caches, kind) = (Arc::clone(self), Text::from(&*cache.query().kind.name));
-            app.follow(cache, move |change| caches.on_workload(&kind, change));
+            app.watch(cache, move |change| caches.on_workload(&kind, change));
         }
         if let Some((_, cache)) = &self.admission {
             let (caches, timeout) = (Arc::clone(self), settings.admission_timeout);
             // The Lease is renewed every few seconds, which matters only if it was stale.
-            app.follow(cache, move |Change { old, new, .. }| {
+            app.watch(cache, move |Change { old, new, .. }| {
                 let now = Timestamp::now();
                 let [was, is] = [old, new].map(|lease| lease.as_ref().is_some_and(|lease| now < lease.expiry(timeout)));
                 if was != is {
@@ -150,7 +150,7 @@ impl Caches {
     /// Only pods that the budget covered can have been waiting for it.
     fn on_budget(&self, change: &Change<Budget>) {
         let Some(old) = &change.old else { return };
-        let pods = self.pods.list(&*change.key.namespace);
+        let pods = self.pods.readable(&*change.key.namespace);
         for pod in pods.iter().map(|pod| &pod.common().metadata).filter(|pod| old.selects(pod)) {
             self.wake_owners(pod);
         }
@@ -160,7 +160,7 @@ impl Caches {
     fn wake_owners(&self, object: &Meta) {
         let above = |owner: &Arc<Owner>| {
             let key = Key::new(object.namespace.clone(), owner.name.clone());
-            self.workloads(&owner.kind)?.get(&key)?.metadata.controller.clone()
+            self.workloads(&owner.kind)?.peek(&key)?.metadata.controller.clone()
         };
         for owner in std::iter::successors(object.controller.clone(), above).take(LONGEST_CHAIN) {
             self.queue.extend(self.targeting(&object.namespace, &owner.kind, &owner.name));

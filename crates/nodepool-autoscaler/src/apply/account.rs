@@ -31,7 +31,7 @@ struct Retry {
 }
 
 impl Account {
-    /// Starts afresh if `infrastructure` has changed, since the edit may be the cure.
+    /// Forgets all failures if `infrastructure` has changed, since the edit may have fixed them.
     pub fn follow(&mut self, infrastructure: &Infrastructure) {
         if self.infrastructure.as_ref() != Some(infrastructure) {
             *self = Self { infrastructure: Some(infrastructure.clone()), ..Self::default() };

@@ -50,7 +50,7 @@ struct ClaimName {
 impl Context {
     /// One round over all opted-in claims. One that fails affects no other.
     pub(super) async fn autoresize(&self) -> Reconciled {
-        let mut claims = self.caches.claims.list(None);
+        let mut claims = self.caches.claims.readable(None);
         claims.retain(|claim| {
             claim.metadata.annotations.contains(keys::AUTORESIZE_MAX_SIZE) && !claim.metadata.is_terminating()
         });

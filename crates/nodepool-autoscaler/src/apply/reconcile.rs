@@ -135,7 +135,7 @@ impl Reconcile<'_> {
                 }
                 _ => continue,
             };
-            if let Some(pod) = self.context.caches.pods.get(key) {
+            if let Some(pod) = self.context.caches.pods.peek(key) {
                 let message = format!("Pool {} adds no node for this pod: {why}", self.name());
                 self.context
                     .events

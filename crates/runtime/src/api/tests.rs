@@ -2,9 +2,8 @@
 
 use super::transport::Transport;
 use super::*;
-use crate::explain::read_cluster;
 use crate::metrics::common::API_REQUESTS;
-use crate::{Cache, Queue, Workers, cache, lock};
+use crate::{Cache, Queue, Store, Workers, cache, lock};
 use anyhow::Context;
 use axum::Router;
 use axum::body::Body;
@@ -52,7 +51,7 @@ fn page(name: &str, next: &str) -> Response {
 }
 
 async fn watch_for(seconds: u64, api: Api) {
-    let watching = cache::watch(api, Cache::<Value>::new(Query::all(Kind::POD)).slimmed(Some), |_| {});
+    let watching = cache::watch(api, Cache::<Value>::new([Query::all(Kind::POD)], Some), |_| {});
     timeout(Duration::from_secs(seconds), watching).await.unwrap_err();
 }
 
@@ -87,12 +86,10 @@ async fn a_failed_reconcile_waits_as_long_as_asked_even_if_its_object_changes() 
 #[tokio::test(start_paused = true)]
 async fn a_command_asks_again_for_the_page_or_the_object_that_was_refused() {
     let (api, log) = server([page("a", "more"), busy("10"), page("b", ""), busy("5"), "{}".into_response()]);
-    let (api, mut names) = (api.retrying_reads(), Vec::new());
-    let mut note = |object: crate::explain::Object| {
-        names.push(object.name().to_owned());
-        Ok(())
-    };
-    read_cluster(&api, &[Query::all(Kind::POD)], &mut note).await.unwrap();
+    let (api, mut store) = (api.retrying_reads(), Store::default());
+    let pods: Cache<Value> = store.cache([Query::all(Kind::POD)], Some);
+    store.list_once(&api, Err).await.unwrap();
+    let names: Vec<_> = pods.keys(None).iter().map(|key| key.name.to_string()).collect();
     assert!(api.get_raw(&Kind::POD, &Key::new("shop", "a")).await.unwrap().is_some());
     assert_eq!(names, ["a", "b"]);
     assert_eq!(seconds(&log), [0, 0, 10, 10, 15]);

@@ -1,19 +1,15 @@
 //! Applies lists and watch events to a cache.
 
 use super::rows::{Row, Rows, RowsBuilder, change};
-use super::{Cache, Change, Part, State, Unreadable};
-use crate::api::{DecodeError, Raw};
+use super::{Cache, Change, Json, Part, State, Unreadable};
+use crate::api::Raw;
 use crate::{Versioned, lock};
 use std::sync::Arc;
 use trimtab_core::object::Key;
 
-/// Turns an object into what the cache holds, or into `None` to leave it out.
-pub(super) type Decode<'a, T> = &'a (dyn Fn(&Raw) -> Result<Option<T>, DecodeError> + Sync);
-
 pub(super) struct Feed<'a, T> {
     pub cache: &'a Cache<T>,
     pub part: &'a Part<T>,
-    pub decode: Decode<'a, T>,
 }
 
 impl<T: PartialEq> Feed<'_, T> {
@@ -51,7 +47,7 @@ impl<T: PartialEq> Feed<'_, T> {
 
     fn entry(&self, raw: &Raw) -> (Key, Option<Row<T>>) {
         let mut key = raw.key();
-        let Some(object) = (self.decode)(raw).transpose() else { return (key, None) };
+        let Some(object) = self.cache.decode(Json::FromServer(raw)).transpose() else { return (key, None) };
         if let (Some(name_of), Ok(object)) = (self.cache.0.name_of.get(), &object)
             && *name_of(object) == key.name
         {
@@ -90,7 +86,7 @@ mod tests {
     }
 
     fn feed(cache: &Cache<Slim>) -> Feed<'_, Slim> {
-        Feed { cache, part: &cache.0.parts[0], decode: &|raw| raw.decode().map(Some) }
+        Feed { cache, part: &cache.0.parts[0] }
     }
 
     /// Returns the names of the objects reported as changed.
@@ -103,7 +99,7 @@ mod tests {
     }
 
     fn cache() -> Cache<Slim> {
-        Cache::new(Query::all(Kind::DEPLOYMENT))
+        Cache::new([Query::all(Kind::DEPLOYMENT)], Some)
     }
 
     #[test]
@@ -125,14 +121,14 @@ mod tests {
         let cache = cache();
         list(&cache, &[raw("a", "1", 1)]);
         assert!(feed(&cache).store(&raw("a", "2", 1)).is_none());
-        assert_eq!(&*cache.get(&Key::new("shop", "a")).unwrap().version, "2");
+        assert_eq!(&*cache.peek(&Key::new("shop", "a")).unwrap().version, "2");
     }
 
     #[test]
     fn an_unreadable_object_is_unknown_and_harms_no_other() {
         let cache = cache();
         list(&cache, &[raw("bad", "1", "many"), raw("good", "1", 1)]);
-        assert_eq!((cache.state(), cache.list("shop").len()), (State::Synced, 1));
+        assert_eq!((cache.state(), cache.readable("shop").len()), (State::Synced, 1));
         let Unreadable { metadata, error } = &*cache.unreadable("shop").remove(0);
         assert_eq!((metadata.key(), &*metadata.uid), (Key::new("shop", "bad"), "uid-bad"));
         assert_eq!(error.to_string(), r#"replicas: it must be a whole number, not the text "many""#);

@@ -64,7 +64,7 @@ pub struct Cache<T>(Arc<Shared<T>>);
 
 struct Shared<T> {
     parts: Vec<Part<T>>,
-    decoder: OnceLock<Decoder<T>>,
+    decoder: Decoder<T>,
     name_of: OnceLock<fn(&T) -> &Text>,
     state_changes: tokio::sync::watch::Sender<()>,
 }
@@ -93,26 +93,14 @@ impl<T> Clone for Cache<T> {
 }
 
 impl<T> Cache<T> {
-    pub fn new(query: Query) -> Self {
-        Self::over([query])
-    }
-
-    /// One cache over queries that share no object, such as one for each of several namespaces.
-    pub fn over(queries: impl IntoIterator<Item = Query>) -> Self {
-        let part =
-            |query| Part { query, state: Mutex::new(State::Syncing), rows: Mutex::default(), retry: Notify::new() };
-        Self(Arc::new(Shared {
-            parts: queries.into_iter().map(part).collect(),
-            decoder: OnceLock::new(),
-            name_of: OnceLock::new(),
-            state_changes: tokio::sync::watch::Sender::new(()),
-        }))
-    }
-
+    /// An empty cache for `queries`, which must share no object, such as one query for each of several namespaces.
+    ///
     /// Each object is decoded as `W` and passed to `slim`, which drops what no rule reads, interns what repeats, or
     /// leaves the object out. `Some` keeps it as it is. Watches, files and uncached reads all go through `slim`.
-    #[must_use]
-    pub fn slimmed<W: DeserializeOwned>(self, slim: impl FnMut(W) -> Option<T> + Send + 'static) -> Self {
+    pub fn new<W: DeserializeOwned>(
+        queries: impl IntoIterator<Item = Query>,
+        slim: impl FnMut(W) -> Option<T> + Send + 'static,
+    ) -> Self {
         let slim = Mutex::new(slim);
         let decoder = move |json: Json<'_>| {
             let object = match json {
@@ -121,8 +109,14 @@ impl<T> Cache<T> {
             };
             Ok(lock(&slim)(object))
         };
-        self.0.decoder.get_or_init(|| Box::new(decoder));
-        self
+        let part =
+            |query| Part { query, state: Mutex::new(State::Syncing), rows: Mutex::default(), retry: Notify::new() };
+        Self(Arc::new(Shared {
+            parts: queries.into_iter().map(part).collect(),
+            decoder: Box::new(decoder),
+            name_of: OnceLock::new(),
+            state_changes: tokio::sync::watch::Sender::new(()),
+        }))
     }
 
     /// Says where an object holds its own name, so that its key needs no copy. It pays for a kind with many objects.
@@ -133,13 +127,13 @@ impl<T> Cache<T> {
     }
 
     /// The object; `None` only if it is known to be absent.
-    pub fn try_get(&self, key: &Key) -> Result<Option<Versioned<T>>, ApiError> {
+    pub fn get(&self, key: &Key) -> Result<Option<Versioned<T>>, ApiError> {
         self.ensure_known()?;
         self.lookup(key).transpose().map_err(|object| object.as_ref().into())
     }
 
     /// All objects of one namespace, or of all. It fails if one of them cannot be decoded.
-    pub fn try_list<'a>(&self, namespace: impl Into<Option<&'a str>>) -> Result<Vec<Versioned<T>>, ApiError> {
+    pub fn list<'a>(&self, namespace: impl Into<Option<&'a str>>) -> Result<Vec<Versioned<T>>, ApiError> {
         self.ensure_known()?;
         let rows = self.collect(namespace.into(), |_, row| Some(row.clone()));
         rows.into_iter().collect::<Result<_, _>>().map_err(|object| object.as_ref().into())
@@ -170,7 +164,7 @@ impl<T> Cache<T> {
     }
 
     /// The object, if the cache holds it and could decode it.
-    pub fn get(&self, key: &Key) -> Option<Versioned<T>> {
+    pub fn peek(&self, key: &Key) -> Option<Versioned<T>> {
         self.lookup(key)?.ok()
     }
 
@@ -180,7 +174,7 @@ impl<T> Cache<T> {
     }
 
     /// The readable objects of one namespace, or of all, in the order of their keys within each query.
-    pub fn list<'a>(&self, namespace: impl Into<Option<&'a str>>) -> Vec<Versioned<T>> {
+    pub fn readable<'a>(&self, namespace: impl Into<Option<&'a str>>) -> Vec<Versioned<T>> {
         self.collect(namespace.into(), |_, row| row.as_ref().ok().cloned())
     }
 
@@ -239,7 +233,7 @@ impl<T> Cache<T> {
     }
 
     fn decode(&self, json: Json<'_>) -> Result<Option<T>, DecodeError> {
-        self.0.decoder.get().expect("the cache has a decoder")(json)
+        (self.0.decoder)(json)
     }
 
     fn versioned(&self, raw: &Raw) -> Result<Option<Versioned<T>>, DecodeError> {

@@ -17,13 +17,13 @@ use trimtab_core::object::{Key, Kind};
 pub struct Store(Vec<Arc<dyn AnyCache>>);
 
 impl Store {
-    /// Adds an empty cache for `queries`, which must share no object. [`Cache::slimmed`] describes `slim`.
+    /// Makes a cache as [`Cache::new`] does, and adds it.
     pub fn cache<W: DeserializeOwned, T: Send + Sync + 'static>(
         &mut self,
         queries: impl IntoIterator<Item = Query>,
         slim: impl FnMut(W) -> Option<T> + Send + 'static,
     ) -> Cache<T> {
-        let cache = Cache::over(queries).slimmed(slim);
+        let cache = Cache::new(queries, slim);
         self.add(&cache);
         cache
     }
@@ -220,17 +220,17 @@ mod tests {
         let forbidden = replicas(&mut store, Query::all(Kind::POD).optional());
         let not_installed = replicas(&mut store, Query::all(Kind::ROLLOUT));
         store.include(&other);
-        assert!(!store.is_synced() && first.try_list("shop").is_err());
+        assert!(!store.is_synced() && first.list("shop").is_err());
 
         store.list_once(&api, Err).await.unwrap();
         assert!(store.is_synced());
         assert_eq!(requests.load(Relaxed), 3);
-        assert_eq!(*second.try_get(&Key::new("shop", "web")).unwrap().unwrap(), 2);
-        assert!(first.try_get(&Key::new("shop", "gone")).unwrap().is_none());
-        assert!(not_installed.try_list(None).unwrap().is_empty());
-        assert!(first.try_get(&Key::new("bank", "odd")).is_err() && first.try_list("bank").is_err());
+        assert_eq!(*second.get(&Key::new("shop", "web")).unwrap().unwrap(), 2);
+        assert!(first.get(&Key::new("shop", "gone")).unwrap().is_none());
+        assert!(not_installed.list(None).unwrap().is_empty());
+        assert!(first.get(&Key::new("bank", "odd")).is_err() && first.list("bank").is_err());
         assert!(first.list_uncached(&api, first.query()).await.is_err());
-        assert!(forbidden.try_list(None).is_err() && forbidden.objects().is_err());
+        assert!(forbidden.list(None).is_err() && forbidden.objects().is_err());
     }
 
     #[test]
@@ -241,6 +241,6 @@ mod tests {
             store.insert_from_file(&Kind::DEPLOYMENT, &key, &json!({"replicas": count})).unwrap();
         }
         store.mark_synced();
-        assert_eq!(*cache.try_get(&key).unwrap().unwrap(), 2);
+        assert_eq!(*cache.get(&key).unwrap().unwrap(), 2);
     }
 }

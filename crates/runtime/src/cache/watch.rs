@@ -2,8 +2,8 @@
 
 use super::feed::Feed;
 use super::rows::{Rows, RowsBuilder};
-use super::{Cache, Change, Json, State};
-use crate::api::{REQUEST_TIME, Raw, RawResource};
+use super::{Cache, Change, State};
+use crate::api::{REQUEST_TIME, RawResource};
 use crate::{Api, ApiError, Backoff, Query, lock};
 use futures::{StreamExt, future};
 use kube::runtime::watcher::Event;
@@ -22,13 +22,8 @@ const FORBIDDEN_LIMIT: u32 = 6;
 type OnChange<'a, T> = &'a (dyn Fn(&Change<T>) + Sync);
 
 /// Never returns. It calls `on_change` with no lock held, after the cache shows the change.
-pub(crate) async fn watch<T: PartialEq + Send + Sync>(
-    api: Api,
-    cache: Cache<T>,
-    on_change: impl Fn(&Change<T>) + Sync,
-) {
-    let decode = |raw: &Raw| cache.decode(Json::FromServer(raw));
-    let feeds = cache.0.parts.iter().map(|part| Feed { cache: &cache, part, decode: &decode });
+pub(crate) async fn watch<T: PartialEq>(api: Api, cache: Cache<T>, on_change: impl Fn(&Change<T>) + Sync) {
+    let feeds = cache.0.parts.iter().map(|part| Feed { cache: &cache, part });
     future::join_all(feeds.map(|feed| run(&api, feed, &on_change))).await;
     future::pending::<()>().await;
 }
@@ -163,7 +158,7 @@ mod tests {
             sender.send(format!("{}{}", if change.new.is_some() { '+' } else { '-' }, change.key.name)).ok();
         };
         let api = Api::new(config, "test", &Metrics::default()).unwrap();
-        tokio::spawn(watch(api, Cache::new(Query::all(Kind::POD)).slimmed(Some), note));
+        tokio::spawn(watch(api, Cache::new([Query::all(Kind::POD)], Some), note));
         let mut changes = [const { String::new() }; N];
         for change in &mut changes {
             *change = timeout(Duration::from_secs(60), received.recv()).await.unwrap().unwrap();

@@ -1,17 +1,14 @@
 //! Input and output of `explain`, which answers "what would you do, and why?" and never writes.
 
-mod kept;
 mod object;
 mod output;
 
-pub use kept::Kept;
 pub use object::Object;
 pub use output::{Decision, print, printable, table};
 pub use trimtab_manifests::Deferred;
 
 use crate::cli::CommonFlags;
-use crate::{Api, Query, Store};
-use anyhow::Context;
+use crate::{Api, Store};
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use std::path::PathBuf;
@@ -118,41 +115,9 @@ impl ExplainFlags {
         self.files.is_empty()
     }
 
-    /// The objects of `kind` in the namespace that `-n` names, or in all.
-    pub fn query(&self, kind: Kind) -> Query {
-        Query::all(kind).within(self.only_namespace.as_deref())
-    }
-
     /// Whether decisions in this namespace were asked for. Those on cluster-wide objects always are.
     fn shows(&self, namespace: &str) -> bool {
         namespace.is_empty() || self.only_namespace.as_deref().is_none_or(|only| only == namespace)
-    }
-
-    /// Passes objects to `visit` one at a time, so that only what it keeps stays in memory: everything in the
-    /// files or, with none given, what `queries` find in the cluster with the user's own rights.
-    /// Returns the optional kinds that those rights leave out.
-    pub async fn read(
-        &self,
-        common: &CommonFlags,
-        queries: &[Query],
-        mut visit: impl FnMut(Object) -> anyhow::Result<()>,
-    ) -> anyhow::Result<Vec<Kind>> {
-        if self.is_live() {
-            return read_cluster(&Api::connect(common, "trimtab-explain").await?, queries, &mut visit).await;
-        }
-        let always = [Kind::NAMESPACE, Kind::NODE, Kind::CUSTOM_RESOURCE_DEFINITION];
-        let cluster_wide: Vec<_> =
-            queries.iter().map(|query| &query.kind).chain(&always).filter(|kind| !kind.namespaced).collect();
-        trimtab_manifests::read(&self.files, &mut |manifest| {
-            let mut object = Object(manifest);
-            let namespaced = !cluster_wide.iter().any(|kind| object.is(kind));
-            object.0.place(namespaced.then(|| self.only_namespace.as_deref().unwrap_or("default")));
-            if let Some(Query { kind, .. }) = queries.iter().find(|query| object.is_mistaken_for(&query.kind)) {
-                tracing::warn!("{object} is passed over; write apiVersion: {} and kind: {kind}", kind.api_version);
-            }
-            visit(object)
-        })?;
-        Ok(Vec::new())
     }
 
     /// Prints the decisions that `-n` selects as they come: as JSON, or as the text that `render` makes of each page.
@@ -171,34 +136,6 @@ impl ExplainFlags {
             Format::Table => output::print_pages(decisions, render),
         }
     }
-}
-
-/// Lists `queries`. A kind that is not installed has no objects, so that `explain` works before anything is.
-/// Returns the optional kinds that are forbidden.
-pub async fn read_cluster(
-    api: &Api,
-    queries: &[Query],
-    visit: &mut dyn FnMut(Object) -> anyhow::Result<()>,
-) -> anyhow::Result<Vec<Kind>> {
-    let mut forbidden = Vec::new();
-    for query in queries {
-        let mut visited = Ok(());
-        let listed = api.for_each(query, |raw| {
-            if visited.is_ok() {
-                visited = Object::listed(&query.kind, &raw).and_then(&mut *visit);
-            }
-        });
-        match listed.await {
-            Err(error) if error.is_not_found() => tracing::debug!("{} is not installed", query.kind),
-            Err(error) if error.is_forbidden() && query.optional => {
-                tracing::warn!("you may not list {query}; the controller could decide otherwise than shown");
-                forbidden.push(query.kind.clone());
-            }
-            listed => listed.with_context(|| format!("cannot list {query}"))?,
-        }
-        visited?;
-    }
-    Ok(forbidden)
 }
 
 fn instant(text: &str) -> Result<Timestamp, &'static str> {

@@ -1,10 +1,9 @@
 //! One object of the input.
 
-use crate::api::{Raw, decode_value};
+use crate::api::decode_value;
 use anyhow::{Context, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use std::fmt;
 use std::ops::Deref;
 use trimtab_core::object::{Kind, group_of};
@@ -15,14 +14,6 @@ use trimtab_manifests::Manifest;
 pub struct Object(pub(super) Manifest);
 
 impl Object {
-    /// Takes an item of a list from the API server, where built-in kinds carry no type.
-    pub(super) fn listed(kind: &Kind, raw: &Raw) -> anyhow::Result<Self> {
-        let mut value: Value = raw.decode()?;
-        value["apiVersion"] = kind.api_version.clone().into();
-        value["kind"] = kind.name.clone().into();
-        Ok(Self(value.into()))
-    }
-
     /// Whether it is of this kind, at any version.
     pub fn is(&self, kind: &Kind) -> bool {
         kind.matches(self.api_version(), self.kind())
@@ -72,7 +63,7 @@ mod tests {
     #[test]
     fn an_object_needs_a_name() {
         let job = Object(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {}}).into());
-        assert!(job.decode::<Value>().unwrap_err().to_string().contains("metadata.name is missing"));
+        assert!(job.decode::<serde_json::Value>().unwrap_err().to_string().contains("metadata.name is missing"));
     }
 
     #[test]

@@ -35,7 +35,7 @@ pub(super) fn start(app: &mut App, settings: Managed, served: Arc<Served>) -> Ar
         Query::all(settings.kind.clone()).named(&settings.configuration),
     ] {
         let changed = changed.clone();
-        app.watch(&Cache::<Value>::new(query.optional()), Some, move |_| changed.notify_one());
+        app.watch(&Cache::<Value>::new([query.optional()], Some), move |_| changed.notify_one());
     }
     served.set_trusted(false);
     let paths = Arc::new(Paths::none());
