@@ -516,7 +516,7 @@ spec:
                       description: Why, for people.
                       type: string
                     observedGeneration:
-                      description: The `metadata.generation` that this was judged on.
+                      description: The `metadata.generation` that the condition was computed from.
                       format: int64
                       nullable: true
                       type: integer
