@@ -9,7 +9,7 @@ kind: ClusterRole
 metadata:
   name: trimtab-vpa-updater-gate
 rules:
-  # `patch` writes one annotation, the loop brake's.
+  # `patch` writes one annotation, which records the eviction back-off.
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers]
     verbs: [get, list, watch, patch]

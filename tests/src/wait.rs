@@ -17,7 +17,8 @@ pub const DEADLINE: Duration = Duration::from_secs(180);
 
 static REPRIEVES: AtomicUsize = AtomicUsize::new(0);
 
-/// While one lives no deadline in the suite runs, for a test whose faults may hold all work up for as long as they last.
+/// While one lives no deadline in the suite runs, for a test whose faults may hold all work up for as long as they
+/// last.
 #[must_use = "deadlines run again when this is dropped"]
 pub struct Reprieve(());
 

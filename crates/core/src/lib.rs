@@ -10,6 +10,7 @@ pub mod vpa;
 pub mod condition;
 pub mod disruption;
 pub mod duration;
+pub mod event;
 pub mod leader_worker_set;
 pub use model::{node, object, pod, quantity, selector, storage, workload, zone};
 

@@ -1,4 +1,5 @@
-//! What `explain` prints: the decision on each workload, with the scopes that it comes from or the week that it leads to.
+//! What `explain` prints: the decision on each workload, with the scopes that it comes from or the week that it leads
+//! to.
 
 use crate::scopes;
 use crate::watch::Caches;

@@ -109,7 +109,8 @@ fn tidy(value: &mut Value) {
                 tidy(value);
                 let texts = value.as_object_mut().filter(|_| TEXT_MAPS.contains(&name.as_str()));
                 for text in texts.into_iter().flat_map(|texts| texts.values_mut()) {
-                    // A decimal stays a number and fails to decode later, because the parser has turned `1.10` into `1.1`.
+                    // A decimal stays a number and fails to decode later, because the parser has turned `1.10` into
+                    // `1.1`.
                     if text.is_boolean() || text.is_i64() {
                         *text = text.to_string().into();
                     }

@@ -28,7 +28,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 use stored::Stored;
 use tokio::time::Instant;
-use trimtab_core::nodepool::Ledger;
+use trimtab_core::nodepool::Lifecycle;
 use trimtab_core::object::{Key, Kind};
 use trimtab_runtime::api::Bare;
 use trimtab_runtime::queue::Reconciled;
@@ -101,8 +101,8 @@ impl Controller {
             if !context.writer.is_dry_run() && !context.reconcile_finalizer(&mut stored).await? {
                 return Ok(None);
             }
-            match Ledger::open(stored.pool.clone(), &context.settings, Timestamp::now()) {
-                Ok(ledger) => Box::pin(Reconcile { context, memory, stored, ledger }.run()).await.map(Some),
+            match Lifecycle::open(stored.pool.clone(), &context.settings, Timestamp::now()) {
+                Ok(lifecycle) => Box::pin(Reconcile { context, memory, stored, lifecycle }.run()).await.map(Some),
                 Err(error) => stored.report_invalid(&error).await.map(|()| None),
             }
         };

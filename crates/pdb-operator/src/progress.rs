@@ -41,7 +41,8 @@ impl Progress {
         None
     }
 
-    /// Whether this reconcile should write no more: it has written enough, or the API server is busy or does not answer.
+    /// Whether this reconcile should write no more: it has written enough, or the API server is busy or does not
+    /// answer.
     pub fn must_stop(&mut self) -> bool {
         let full = self.writes >= WRITES_PER_RECONCILE;
         self.unfinished |= full;

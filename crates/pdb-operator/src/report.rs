@@ -42,10 +42,10 @@ impl Reporter {
         for decision in decisions {
             // After a restart, a PDB that is up to date has had its Normal Events. Warnings are repeated.
             let is_reported = before.is_none() && decision.target.is_some() && decision.writes(now).is_empty();
-            for notice in &decision.notices {
-                let warning = notice.reason.is_warning();
-                if is_new(self.fact(decision, notice)) && (warning || !is_reported) {
-                    let event = event_on(decision, notice.reason.as_str(), notice.message.clone());
+            for wanted in &decision.events {
+                let warning = wanted.is_warning;
+                if is_new(self.fact(decision, wanted)) && (warning || !is_reported) {
+                    let event = event_on(decision, wanted.reason.as_str(), wanted.message.clone());
                     self.events.publish(event.warning_if(warning));
                 }
             }

@@ -6,7 +6,7 @@ use crate::watch::Caches;
 use jiff::Timestamp;
 use serde::Serialize;
 use trimtab_core::pdb::{
-    self, Action, Budget, Change, Class, Function, NoticeReason, Policy, Reason, Source, UnhealthyPodEviction,
+    self, Action, Budget, Change, Class, EventReason, Function, Policy, Reason, Source, UnhealthyPodEviction,
 };
 use trimtab_core::selector::Selector;
 use trimtab_runtime::cache::State;
@@ -87,7 +87,7 @@ impl Explain for Explainer {
 #[serde(rename_all = "camelCase")]
 pub struct Details {
     change: Change,
-    warnings: Vec<NoticeReason>,
+    warnings: Vec<EventReason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     policy: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -117,7 +117,7 @@ struct Applied {
 }
 
 fn workload_row(decision: &pdb::Decision<'_>) -> Row {
-    let warnings = || decision.notices.iter().filter(|notice| notice.reason.is_warning());
+    let warnings = || decision.events.iter().filter(|event| event.is_warning);
     let applied = decision.target.as_ref().map(|target| Applied {
         budget: target.budget,
         selector: target.selector.clone(),
@@ -137,7 +137,7 @@ fn workload_row(decision: &pdb::Decision<'_>) -> Row {
         message: decision.message(),
         details: Some(Details {
             change: decision.change(),
-            warnings: warnings().map(|notice| notice.reason).collect(),
+            warnings: warnings().map(|event| event.reason).collect(),
             policy: decision.policy.map(|policy| policy.metadata.key().to_string()),
             pdb: decision.pdb_name().map(str::to_owned),
             remarks: warnings()

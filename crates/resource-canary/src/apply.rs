@@ -162,8 +162,8 @@ impl Writes<'_> {
     }
 
     fn report(&self, decision: &Decision) {
-        for notice in &decision.notices {
-            self.publish(notice.is_warning, notice.reason, &notice.message);
+        for event in &decision.events {
+            self.publish(event.is_warning, event.reason, &event.message);
         }
         if let Some(outcome) = decision.outcome {
             self.context.counters.judged(outcome, decision.reason);

@@ -62,7 +62,7 @@ impl Controller {
             tracing::info!(object = %key, %action, %reason, "dry run: {message}");
             return Ok(decision.recheck_at);
         }
-        if !confirm::pods(&self.api, &context.caches, &input, &key.namespace, &decision.doubted).await? {
+        if !confirm::pods(&self.api, &context.caches, &input, &key.namespace, &decision.pods_to_confirm).await? {
             tracing::debug!(object = %key, %action, %reason, "waiting for the cache of pods to catch up");
             return Ok(Some(now + SOON));
         }

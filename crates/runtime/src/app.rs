@@ -50,13 +50,7 @@ pub fn main(flags: &CommonFlags, program: impl Future<Output = anyhow::Result<()
         runtime.shutdown_background();
         result
     });
-    result.map_or_else(|error| exit_with(&error), |()| ExitCode::SUCCESS)
-}
-
-/// Ends the process at once, from any thread.
-pub(crate) fn exit_with(error: &anyhow::Error) -> ! {
-    eprintln!("error: {error:#}");
-    std::process::exit(1)
+    result.map_or_else(|error| crate::logging::exit_with(&error), |()| ExitCode::SUCCESS)
 }
 
 /// What differs between controllers.

@@ -74,3 +74,9 @@ impl Visit for Fields {
         self.put(field, value);
     }
 }
+
+/// Ends the process at once, from any thread.
+pub(crate) fn exit_with(error: &anyhow::Error) -> ! {
+    eprintln!("error: {error:#}");
+    std::process::exit(1)
+}

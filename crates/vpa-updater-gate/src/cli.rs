@@ -73,7 +73,7 @@ struct Rules {
     /// How long a group rests after an update
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = positive_span)]
     updater_interval: SignedDuration,
-    /// First wait before a replacement that is due again is evicted; 0 turns the loop brake off
+    /// First wait before a replacement that is due again is evicted; 0 disables this back-off
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
     eviction_backoff: SignedDuration,
     /// How long a resize may stay deferred, or in error

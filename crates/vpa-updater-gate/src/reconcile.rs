@@ -39,7 +39,8 @@ pub struct Controller {
     gatherer: Gatherer,
     rate_limiter: Mutex<RateLimiter>,
     memories: Mutex<BTreeMap<Key, Memory>>,
-    /// A contested reconcile holds its lock from reading to acting, since one budget or LeaderWorkerSet can have several VPAs.
+    /// A contested reconcile holds its lock from reading to acting, since one budget or LeaderWorkerSet can have
+    /// several VPAs.
     namespace_locks: NamespaceLocks,
 }
 

@@ -5,7 +5,7 @@
   labels: {severity: warning}
   annotations:
     summary: Pods of the VPA {{ $labels.vpa_namespace }}/{{ $labels.vpa_name }} come back unchanged
-    description: Evicted pods come back unchanged, and the loop brake holds them. Check the VPA's admission webhook.
+    description: Evicted pods come back unchanged, and the eviction back-off holds them. Check the VPA's admission webhook.
 - alert: TrimtabVpaAdmissionUnavailable
   expr: |
     sum by (job) (vpa_updater_skipped_pods{job="trimtab-CONTROLLER", reason="AdmissionControllerUnavailable"}) > 0

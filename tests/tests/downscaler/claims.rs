@@ -1,4 +1,5 @@
-//! Sleeping deletes no PersistentVolumeClaim, with Kubernetes' own StatefulSet controller and garbage collector at work.
+//! Sleeping deletes no PersistentVolumeClaim, with Kubernetes' own StatefulSet controller and garbage collector at
+//! work.
 
 use crate::{counts, downscaler, schedule_namespace, wait_counts};
 use std::time::Duration;

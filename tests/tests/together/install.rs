@@ -58,7 +58,7 @@ fn confined(t: &Test, name: &str) -> Install {
     match name {
         DOWNSCALER => downscaler::downscaler(t),
         NODE_POOLS => pool::install(t, t.name()).arg("--api-addr="),
-        // Replacements come back unchanged here, which the loop brake would hold against them.
+        // Replacements come back unchanged here, which the eviction back-off would hold against them.
         UPDATER => vpa::updater(t).arg("--leader-elect").arg("--eviction-backoff=0").arg("--eviction-tolerance=1"),
         _ => t.controller(name).arg(format!("--watch-namespace={}", t.name())),
     }

@@ -1,4 +1,4 @@
-//! What keeps evictions from coming too fast: the loop brake, the tolerance and the rate limit.
+//! What keeps evictions from coming too fast: the eviction back-off, the tolerance and the rate limit.
 
 use jiff::SignedDuration;
 use trimtab_e2e::start;

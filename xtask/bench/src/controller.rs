@@ -13,7 +13,8 @@ use std::process::Command;
 pub const NAMES: [&str; 5] =
     ["pdb-operator", "downscaler", "vpa-updater-gate", "resource-canary", "nodepool-autoscaler"];
 
-/// A controller's binary, which lies beside this one, with the flags that the fleet needs. The stand-ins never renew what they say.
+/// A controller's binary, which lies beside this one, with the flags that the fleet needs. The stand-ins never renew
+/// what they say.
 pub fn command(name: &str) -> Result<Command> {
     let flags = match name {
         "pdb-operator" => format!("--global-policy-namespaces={POLICY_NAMESPACE}"),

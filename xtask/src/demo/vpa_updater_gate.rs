@@ -65,7 +65,9 @@ pub fn play(demo: &Demo<'_>) -> Result<()> {
     recommend(demo, "4000")?;
     show_event(demo, "EvictedPod")?;
 
-    demo.say("With no admission controller the replacement comes back unchanged. The loop brake keeps it running.");
+    demo.say(
+        "With no admission controller the replacement comes back unchanged. The eviction back-off keeps it running.",
+    );
     show_event(demo, "EvictionBackoff")?;
     demo.run_controller(&["explain", "-n", demo.namespace(), "--use-admission-controller-status=false"]).map(drop)
 }

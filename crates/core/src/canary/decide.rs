@@ -34,7 +34,7 @@ pub fn decide(
         trial: None,
         query: None,
         resizes: Vec::new(),
-        notices: Vec::new(),
+        events: Vec::new(),
         outcome: None,
         clock: Clock::new(now),
     };
@@ -60,11 +60,23 @@ impl Pass<'_> {
             self.warn(Reason::Blocked, format!("{reason}: {message}"));
         }
         self.report(phase, reason, &message);
-        let (doubted, writes) = (confirm::pods_to_confirm(&self.canary.status, &self.status), self.writes());
-        let Self { details, trial, query, notices, outcome, clock, .. } = self;
+        let (pods_to_confirm, writes) = (confirm::pods_to_confirm(&self.canary.status, &self.status), self.writes());
+        let Self { details, trial, query, events, outcome, clock, .. } = self;
         let recheck_at = clock.recheck_at();
         let details = Details { phase, ..details };
-        Decision { action, reason, message, details, trial, query, doubted, writes, notices, outcome, recheck_at }
+        Decision {
+            action,
+            reason,
+            message,
+            details,
+            trial,
+            query,
+            pods_to_confirm,
+            writes,
+            events,
+            outcome,
+            recheck_at,
+        }
     }
 
     fn report(&mut self, phase: Phase, reason: Reason, message: &str) {

@@ -1,6 +1,7 @@
 //! The result of `decide`: an action, a reason, and the writes and Events that follow.
 
 use super::{Phase, Query, Reason, ResourceMap, Status, WorkloadRef, pods};
+use crate::event::Event;
 use crate::object::Text;
 use crate::pod::{Pod, Resources};
 use jiff::Timestamp;
@@ -26,11 +27,11 @@ pub struct Decision {
     /// With [`Action::Analyze`]: what to ask Prometheus. The answer goes to [`Feedback`](super::Feedback).
     pub query: Option<Query>,
     /// Pods to confirm with the API server first. Write nothing unless each is [the same](super::same_pod) there.
-    pub doubted: Vec<Text>,
+    pub pods_to_confirm: Vec<Text>,
     /// The writes, in order. It is safe to stop after any of them, and unsafe to skip any but a resize.
     pub writes: Vec<Write>,
     /// The events to emit once the status is written.
-    pub notices: Vec<Notice>,
+    pub events: Vec<Event<Reason>>,
     /// Whether the run passed, failed or was interrupted, if this pass decided that.
     pub outcome: Option<Outcome>,
     /// The next instant at which time alone could change the decision.
@@ -112,18 +113,6 @@ pub enum Outcome {
     Failed,
     /// The run gave way to something else, and may start again.
     Interrupted,
-}
-
-/// An event on the canary.
-#[derive(Clone, Debug, Eq, PartialEq)]
-#[non_exhaustive]
-pub struct Notice {
-    /// Whether a person should look.
-    pub is_warning: bool,
-    /// What happened.
-    pub reason: Reason,
-    /// The same, for people.
-    pub message: String,
 }
 
 /// One request to the API server.

@@ -52,7 +52,7 @@ pub use api::{Canary, Phase, PodState, Status};
 pub use candidate::{bumped_limit, meets_threshold};
 pub use confirm::same_pod;
 pub use decide::decide;
-pub use decision::{Action, Decision, Details, Notice, Outcome, Purpose, Resize, Write};
+pub use decision::{Action, Decision, Details, Outcome, Purpose, Resize, Write};
 pub use feedback::Feedback;
 pub use progress::step_pods;
 pub use query::{Query, Sample, check_prometheus_url};

@@ -4,10 +4,11 @@ use super::api::{Duration, Fault, Spec, Tokens};
 use super::keys;
 use super::restarts::Restarts;
 use super::snapshot::{NoTarget, Target};
-use super::{Action, Canary, Details, Feedback, Notice, Outcome, Phase, Query, Reason};
+use super::{Action, Canary, Details, Feedback, Outcome, Phase, Query, Reason};
 use super::{Resize, ResourceMap, Settings, Snapshot, Status, pods};
 use crate::clock::Clock;
 use crate::condition::{self, Condition};
+use crate::event::Event;
 use crate::pod::Pod;
 use jiff::Timestamp;
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -78,7 +79,7 @@ pub(super) struct Pass<'a> {
     pub trial: Option<Resize>,
     pub query: Option<Query>,
     pub resizes: Vec<Resize>,
-    pub notices: Vec<Notice>,
+    pub events: Vec<Event<Reason>>,
     pub outcome: Option<Outcome>,
     pub clock: Clock,
 }
@@ -169,11 +170,11 @@ impl<'a> Pass<'a> {
     }
 
     pub fn note(&mut self, reason: Reason, message: impl Into<String>) {
-        self.notices.push(Notice { is_warning: false, reason, message: message.into() });
+        self.events.push(Event { is_warning: false, reason, message: message.into() });
     }
 
     pub fn warn(&mut self, reason: Reason, message: impl Into<String>) {
-        self.notices.push(Notice { is_warning: true, reason, message: message.into() });
+        self.events.push(Event { is_warning: true, reason, message: message.into() });
     }
 
     pub fn set_condition(&mut self, r#type: &str, holds: bool, reason: Reason, message: &str) {

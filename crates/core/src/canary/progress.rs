@@ -173,7 +173,7 @@ fn await_resizes(run: &Run<'_>) -> Flow {
     wait(Reason::ResizeInProgress, message)
 }
 
-/// Waits until the step has its pods. RequestOrLimit will do if all others became Ready after it began, so churn cannot stall it.
+/// Waits until the step has its pods. Half will do if all others became Ready after it began, so churn cannot stall it.
 fn require_filled(pass: &Pass<'_>, run: &Run<'_>, target: &Target<'_>, wanted: usize) -> Flow {
     let selected = run.record.pods.len();
     let is_older = |pod: &Pod| pods::ready_since(pod).is_some_and(|since| since < run.record.step_started_at);

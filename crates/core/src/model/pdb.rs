@@ -48,7 +48,8 @@ pub(crate) struct Status {
 }
 
 impl Pdb {
-    /// Whether it covers the pod of its namespace with this metadata. An empty selector covers all, and an absent one none.
+    /// Whether it covers the pod of its namespace with this metadata. An empty selector covers all, and an absent one
+    /// none.
     pub fn selects(&self, pod: &Meta) -> bool {
         self.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
     }

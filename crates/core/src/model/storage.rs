@@ -21,7 +21,8 @@ impl Claim {
     /// Where the API serves it.
     pub const KIND: Kind = Kind::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 
-    /// Whether it is that of a generic ephemeral volume, which Kubernetes names `<pod>-<volume>` and deletes with the pod.
+    /// Whether it is that of a generic ephemeral volume, which Kubernetes names `<pod>-<volume>` and deletes with the
+    /// pod.
     pub(crate) fn is_ephemeral(&self) -> bool {
         let pod = self.metadata.controller.as_ref().filter(|owner| &*owner.kind == "Pod");
         pod.and_then(|pod| self.metadata.name.strip_prefix(&*pod.name)).is_some_and(|rest| rest.starts_with('-'))
@@ -117,7 +118,8 @@ impl Volume {
         self.spec.host_path.is_some() && self.affinity().is_none()
     }
 
-    /// Whether it may hold data that someone wants. It does unless it was never used, or Kubernetes is about to wipe it.
+    /// Whether it may hold data that someone wants. It does unless it was never used, or Kubernetes is about to wipe
+    /// it.
     pub(crate) fn may_hold_data(&self) -> bool {
         match &*self.status.phase {
             "Available" => false,

@@ -1,7 +1,7 @@
 //! The node pool autoscaler: decides when a pool gains or loses a node, and which one.
 //!
-//! [`Cluster::check`] decides. A [`Ledger`] writes decisions and the provider's list of VMs to the pool's status, and
-//! says which provider calls to make. [`threshold`] and [`Averages`] compute utilization.
+//! [`Cluster::check`] decides. A [`Lifecycle`] writes decisions and the provider's list of VMs to the pool's status,
+//! and says which provider calls to make. [`threshold`] and [`Averages`] compute utilization.
 //!
 //! | Rule | File |
 //! |---|---|
@@ -23,7 +23,7 @@ mod tests;
 
 pub use annotations::slim_pod;
 pub use api::*;
-pub use lifecycle::{Call, Drain, Inventory, Ledger, NodeChore, Notice, Vm, VmState, launch_token};
+pub use lifecycle::{Call, Drain, Inventory, Lifecycle, NodeUpdate, Vm, VmState, launch_token};
 pub use rules::{
     Action, Autoresize, Averages, Blocker, Check, ClaimDecision, Cluster, Decision, DiskDecision, InvalidAnnotation,
     InvalidSchedule, Method, Objects, Reading, Reason, Samples, Settings, Stuck, threshold,

@@ -3,8 +3,8 @@
 use super::named::named;
 use super::resolve::Resolution;
 use super::{
-    Amount, Budget, Class, Function, Notice, NoticeReason, Pdb, Policy, Ruling, Settings, UnhealthyPodEviction,
-    Workload, WorkloadKind, ZeroDisruption,
+    Amount, Budget, Class, Event, EventReason, Function, Pdb, Policy, Ruling, Settings, UnhealthyPodEviction, Workload,
+    WorkloadKind, ZeroDisruption,
 };
 use crate::selector::Selector;
 use jiff::Timestamp;
@@ -27,8 +27,8 @@ pub struct Decision<'a> {
     pub target: Option<Target>,
     /// The PDB that it yields to.
     pub conflicts_with: Option<String>,
-    /// What its owner should know, with at most one notice for each reason.
-    pub notices: Vec<Notice>,
+    /// What its owner should know, with at most one Event for each reason.
+    pub events: Vec<Event>,
     /// The next instant at which time alone could change this decision.
     pub recheck_at: Option<Timestamp>,
 }
@@ -169,7 +169,7 @@ impl Decision<'_> {
                 Reason::Terminating => "it is being deleted",
                 Reason::PartOfLeaderWorkerSet => "it is part of a LeaderWorkerSet, which gets one PDB as a whole",
                 Reason::NotSelected => "no policy selects it, and it has no class annotation",
-                _ => self.notices.first().map_or("insufficient replicas", |notice| &notice.message),
+                _ => self.events.first().map_or("insufficient replicas", |event| &event.message),
             }
             .to_owned();
         };
@@ -189,15 +189,14 @@ impl Decision<'_> {
         let (replicas, size) = (self.workload.replicas(), self.workload.size());
         let pods = u64::from(replicas) * u64::from(size);
         let at_least = |pods| Budget::MinAvailable(Amount::Pods(pods));
-        let Resolution { class, function, ruling, mut budget, mut unhealthy_pod_eviction, windows, mut notices } =
-            asked;
+        let Resolution { class, function, ruling, mut budget, mut unhealthy_pod_eviction, windows, mut events } = asked;
         let may_clamp = class != Class::Custom && settings.zero_disruption == ZeroDisruption::Clamp;
         let mut desired_groups = None;
 
         self.reason = if windows.iter().any(|window| window.is_open(now)) {
             // Even `minAvailable: 0` blocks the eviction of unready pods while none is Ready.
             (budget, unhealthy_pod_eviction) = (at_least(0), UnhealthyPodEviction::AlwaysAllow);
-            notices.push(NoticeReason::MaintenanceWindowActive.with("any pod may be evicted until the window closes"));
+            events.push(EventReason::MaintenanceWindowActive.with("any pod may be evicted until the window closes"));
             Reason::MaintenanceWindow
         } else if size > 1 {
             // Always an integer: the count that a percentage refers to falls while a group is rebuilt.
@@ -209,15 +208,15 @@ impl Decision<'_> {
         } else if may_clamp {
             let unclamped = std::mem::replace(&mut budget, at_least(pods - 1));
             let message = format!("{unclamped} of {pods} replicas would allow no eviction, so the PDB has {budget}");
-            notices.push(NoticeReason::BudgetClamped.with(message));
+            events.push(EventReason::BudgetClamped.with(message));
             Reason::Clamped
         } else {
             let message = format!("{budget} of {pods} replicas allows no eviction; add replicas or lower the budget");
-            notices.push(NoticeReason::DrainBlocked.with(message));
+            events.push(EventReason::DrainBlocked.with(message));
             Reason::Budget
         };
 
-        self.notices = merged(notices);
+        self.events = merged(events);
         self.recheck_at = windows.iter().filter_map(|window| window.next_edge(now)).min();
         self.target = Some(Target {
             name,
@@ -233,15 +232,15 @@ impl Decision<'_> {
     }
 }
 
-/// Sorts notices by the name of their reason, and joins those that share one.
-fn merged(mut notices: Vec<Notice>) -> Vec<Notice> {
-    notices.sort_by_key(|notice| notice.reason.as_str());
-    notices.dedup_by(|later, earlier| {
+/// Sorts events by the name of their reason, and joins those that share one.
+fn merged(mut events: Vec<Event>) -> Vec<Event> {
+    events.sort_by_key(|event| event.reason.as_str());
+    events.dedup_by(|later, earlier| {
         let same = later.reason == earlier.reason;
         if same {
             earlier.message = format!("{}; {}", earlier.message, later.message);
         }
         same
     });
-    notices
+    events
 }

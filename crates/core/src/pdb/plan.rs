@@ -2,7 +2,7 @@
 
 use super::overlap::{PdbIndex, Pods};
 use super::resolve::{self, Resolution, Winner};
-use super::{Decision, Notice, NoticeReason, Pdb, Policy, Reason, Settings, Workload, WorkloadKind, keys};
+use super::{Decision, Event, EventReason, Pdb, Policy, Reason, Settings, Workload, WorkloadKind, keys};
 use crate::leader_worker_set::NAME_LABEL;
 use crate::selector::Selector;
 use jiff::Timestamp;
@@ -85,8 +85,8 @@ pub fn plan<'a>(snapshot: &Snapshot<'a>, settings: &Settings, now: Timestamp) ->
         let winner = resolve::winner(&snapshot.policies, decision.workload, settings);
         match decision.qualify(winner, &snapshot.policies, selector, &users, settings) {
             Ok(asked) => contenders.push((decision, selector, asked)),
-            Err((reason, notice)) => {
-                decision.refuse(reason, notice);
+            Err((reason, event)) => {
+                decision.refuse(reason, event);
                 if reason.freezes() {
                     for pdb in &decision.existing {
                         keep(pdb, &mut managed, &mut names);
@@ -102,14 +102,14 @@ pub fn plan<'a>(snapshot: &Snapshot<'a>, settings: &Settings, now: Timestamp) ->
         if let Some(other) = managed.overlapping(selector) {
             let message = format!("PDB {other} of another workload selects the same pods; make the selectors distinct");
             decision.conflicts_with = Some(other);
-            decision.refuse(Reason::SelectorOverlap, Some(NoticeReason::PdbConflict.with(message)));
+            decision.refuse(Reason::SelectorOverlap, Some(EventReason::PdbConflict.with(message)));
             continue;
         }
         let choices = decision.workload.pdb_names(decision.kind);
         let free = || choices.iter().map(String::as_str).find(|name| !names.contains(*name));
         let Some(name) = decision.pdb_name().or_else(free).map(str::to_owned) else {
             let message = format!("other PDBs are named {}; rename one of them", choices.join(" and "));
-            decision.refuse(Reason::NameConflict, Some(NoticeReason::NameConflict.with(message)));
+            decision.refuse(Reason::NameConflict, Some(EventReason::NameConflict.with(message)));
             continue;
         };
         managed.add(&name, selector);
@@ -136,7 +136,7 @@ impl<'a> Decision<'a> {
             existing: Vec::new(),
             target: None,
             conflicts_with: None,
-            notices: Vec::new(),
+            events: Vec::new(),
             recheck_at: None,
         }
     }
@@ -149,7 +149,7 @@ impl<'a> Decision<'a> {
         selector: &'s Selector,
         users: &PdbIndex<'s>,
         settings: &Settings,
-    ) -> Result<Resolution<'a>, (Reason, Option<Notice>)> {
+    ) -> Result<Resolution<'a>, (Reason, Option<Event>)> {
         let (kind, workload) = (self.kind, self.workload);
         if workload.metadata.is_terminating() {
             return Err((Reason::Terminating, None));
@@ -170,13 +170,13 @@ impl<'a> Decision<'a> {
         let replicas = workload.replicas();
         if kind == WorkloadKind::LeaderWorkerSet && replicas == 1 {
             let message = "with a single group, any PDB would block node drains for good; run at least 2 replicas";
-            return Err((Reason::SingleGroup, Some(NoticeReason::LeaderWorkerSetSkipped.with(message))));
+            return Err((Reason::SingleGroup, Some(EventReason::LeaderWorkerSetSkipped.with(message))));
         }
         let needed = if self.policy.is_none_or(|policy| policy.enforce_min_replicas) { 2 } else { 1 };
         if replicas < needed {
             let reason = match kind {
-                WorkloadKind::Deployment => Some(NoticeReason::DeploymentSkipped),
-                WorkloadKind::StatefulSet => Some(NoticeReason::StatefulSetSkipped),
+                WorkloadKind::Deployment => Some(EventReason::DeploymentSkipped),
+                WorkloadKind::StatefulSet => Some(EventReason::StatefulSetSkipped),
                 WorkloadKind::LeaderWorkerSet => None,
             };
             let message = format!("insufficient replicas: a PDB needs {needed}");
@@ -186,19 +186,19 @@ impl<'a> Decision<'a> {
             let message =
                 format!("PDB {other} is not managed and selects the same pods; delete it to get a managed one");
             self.conflicts_with = Some(other);
-            return Err((Reason::UserPdb, Some(NoticeReason::PdbConflict.with(message))));
+            return Err((Reason::UserPdb, Some(EventReason::PdbConflict.with(message))));
         }
         if let Some(policy) = broken {
             let (name, fault) = (policy.metadata.key(), policy.fault().unwrap_or_default());
             let message = format!("its PDB stays as it is until PDBPolicy {name} is mended: {fault}");
-            return Err((Reason::PolicyInvalid, Some(NoticeReason::PolicyInvalid.with(message))));
+            return Err((Reason::PolicyInvalid, Some(EventReason::PolicyInvalid.with(message))));
         }
         let reason = if winner.is_some() { Reason::PolicyInvalid } else { Reason::InvalidConfiguration };
-        resolve::resolve(workload, winner, settings).map_err(|notice| (reason, Some(notice)))
+        resolve::resolve(workload, winner, settings).map_err(|event| (reason, Some(event)))
     }
 
-    fn refuse(&mut self, reason: Reason, notice: Option<Notice>) {
+    fn refuse(&mut self, reason: Reason, event: Option<Event>) {
         self.reason = reason;
-        self.notices.extend(notice);
+        self.events.extend(event);
     }
 }

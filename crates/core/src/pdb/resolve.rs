@@ -4,8 +4,8 @@ use super::named::named;
 use super::policy::Terms;
 use super::window::Window;
 use super::{
-    Amount, Budget, Class, Enforcement, Function, Notice, NoticeReason, Policy, Settings, UnhealthyPodEviction,
-    Workload, keys,
+    Amount, Budget, Class, Enforcement, Event, EventReason, Function, Policy, Settings, UnhealthyPodEviction, Workload,
+    keys,
 };
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -88,7 +88,7 @@ pub(super) struct Resolution<'a> {
     pub budget: Budget,
     pub unhealthy_pod_eviction: UnhealthyPodEviction,
     pub windows: Cow<'a, [Window]>,
-    pub notices: Vec<Notice>,
+    pub events: Vec<Event>,
 }
 
 /// Resolves the class and the windows. The error is the warning that says why the workload gets no budget.
@@ -96,8 +96,8 @@ pub(super) fn resolve<'a>(
     workload: &Workload,
     winner: Option<Winner<'a>>,
     settings: &Settings,
-) -> Result<Resolution<'a>, Notice> {
-    let mut reader = Reader { workload, notices: Vec::new() };
+) -> Result<Resolution<'a>, Event> {
+    let mut reader = Reader { workload, events: Vec::new() };
     let asked = reader.annotation(keys::CLASS, |text| match text.parse() {
         Ok(Class::Custom) if winner.and_then(|winner| winner.policy.terms.as_ref()).is_some_and(Terms::is_custom) => {
             Ok(None)
@@ -112,8 +112,8 @@ pub(super) fn resolve<'a>(
     let Some(winner) = winner else {
         let function = function.unwrap_or(Function::Core);
         let Some((class, percent)) = asked.and_then(|class| Some((class, class.percent(function)?))) else {
-            let unread = reader.notices.into_iter().next();
-            return Err(unread.unwrap_or_else(|| NoticeReason::InvalidConfiguration.with("no class is given")));
+            let unread = reader.events.into_iter().next();
+            return Err(unread.unwrap_or_else(|| EventReason::InvalidConfiguration.with("no class is given")));
         };
         return Ok(Resolution {
             class,
@@ -122,26 +122,26 @@ pub(super) fn resolve<'a>(
             budget: Budget::MinAvailable(Amount::Percent(percent)),
             unhealthy_pod_eviction: settings.unhealthy_pod_eviction,
             windows: Vec::from_iter(own_window).into(),
-            notices: reader.notices,
+            events: reader.events,
         });
     };
 
     let policy = winner.policy.metadata.key();
     let unusable = || {
         let fault = winner.policy.fault().unwrap_or_default();
-        NoticeReason::PolicyInvalid.with(format!("nothing changes until policy {policy} is mended: {fault}"))
+        EventReason::PolicyInvalid.with(format!("nothing changes until policy {policy} is mended: {fault}"))
     };
     let terms = winner.policy.terms.as_ref().ok_or_else(unusable)?;
-    let mut notices = reader.notices;
+    let mut events = reader.events;
     if let Some(rival) = winner.rival {
         let (rival, priority) = (rival.metadata.key(), rival.priority);
-        notices.push(NoticeReason::PolicyConflict.with(format!(
+        events.push(EventReason::PolicyConflict.with(format!(
             "policies {policy} and {rival} both have priority {priority}; the first applies, by its name"
         )));
     }
 
     let (class, ruling) = asked.map_or((terms.class, Ruling::NoAnnotation), |asked| terms.rule_on(asked, workload));
-    notices.extend(asked.and_then(|asked| terms.notice(ruling, asked, &policy)));
+    events.extend(asked.and_then(|asked| terms.event(ruling, asked, &policy)));
     let function = function.unwrap_or_else(|| match ruling.source() {
         Source::Annotation => Function::Core,
         Source::Policy | Source::Minimum => Function::guess(&workload.metadata.name),
@@ -156,23 +156,23 @@ pub(super) fn resolve<'a>(
         Some(window) if may_override => vec![window].into(),
         Some(_) => {
             let message = format!("policy {policy} does not let {} replace its windows", keys::MAINTENANCE_WINDOW);
-            notices.push(NoticeReason::PolicyEnforced.with(message));
+            events.push(EventReason::PolicyEnforced.with(message));
             Cow::from(&terms.windows)
         }
         None => Cow::from(&terms.windows),
     };
-    Ok(Resolution { class, function, ruling, budget, unhealthy_pod_eviction, windows, notices })
+    Ok(Resolution { class, function, ruling, budget, unhealthy_pod_eviction, windows, events })
 }
 
 /// Reads annotations. One that is invalid counts as absent, with a warning.
 struct Reader<'a> {
     workload: &'a Workload,
-    notices: Vec<Notice>,
+    events: Vec<Event>,
 }
 
 impl Reader<'_> {
     fn annotation<T, E: Display>(&mut self, key: &str, parse: impl FnOnce(&str) -> Result<T, E>) -> Option<T> {
-        let warn = |why| self.notices.push(NoticeReason::InvalidConfiguration.with(format!("annotation {key}: {why}")));
+        let warn = |why| self.events.push(EventReason::InvalidConfiguration.with(format!("annotation {key}: {why}")));
         parse(self.workload.annotation(key)?).map_err(warn).ok()
     }
 }
@@ -203,25 +203,25 @@ impl Terms {
         }
     }
 
-    fn notice(&self, ruling: Ruling, asked: Class, policy: &impl Display) -> Option<Notice> {
+    fn event(&self, ruling: Ruling, asked: Class, policy: &impl Display) -> Option<Event> {
         let class = self.class;
         let needs =
             |key: &str| format!("policy {policy} keeps class {class}: choosing {asked} needs the annotation {key}");
-        let notice = match ruling {
+        let event = match ruling {
             Ruling::NoPolicy | Ruling::NoAnnotation => return None,
             Ruling::Advisory | Ruling::MeetsMinimum => {
-                NoticeReason::AnnotationAccepted.with(format!("policy {policy} accepts the annotated class {asked}"))
+                EventReason::AnnotationAccepted.with(format!("policy {policy} accepts the annotated class {asked}"))
             }
             _ if asked == class => return None,
-            Ruling::Strict | Ruling::OverrideNotAllowed => NoticeReason::PolicyEnforced
+            Ruling::Strict | Ruling::OverrideNotAllowed => EventReason::PolicyEnforced
                 .with(format!("policy {policy} enforces class {class}; the annotated class {asked} is ignored")),
             Ruling::MissingAnnotation => {
-                NoticeReason::OverrideRequiresAnnotation.with(needs(self.required_annotation.as_deref()?))
+                EventReason::OverrideRequiresAnnotation.with(needs(self.required_annotation.as_deref()?))
             }
-            Ruling::MissingReason => NoticeReason::OverrideRequiresReason.with(needs(keys::OVERRIDE_REASON)),
-            Ruling::BelowMinimum => NoticeReason::BelowMinimum
+            Ruling::MissingReason => EventReason::OverrideRequiresReason.with(needs(keys::OVERRIDE_REASON)),
+            Ruling::BelowMinimum => EventReason::BelowMinimum
                 .with(format!("the annotated class {asked} is below {}, the minimum of policy {policy}", self.floor)),
         };
-        Some(notice)
+        Some(event)
     }
 }

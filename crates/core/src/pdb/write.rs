@@ -10,7 +10,8 @@ use serde_json::{Map, Value, json};
 /// One request to the API server.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write<'a> {
-    /// Delete this PDB, unless that has begun. All deletions of a namespace come before its other writes, lest two PDBs overlap.
+    /// Delete this PDB, unless that has begun. All deletions of a namespace come before its other writes, lest two PDBs
+    /// overlap.
     Delete(&'a Pdb),
     /// Send this JSON merge patch.
     Update(&'a Pdb, Value),

@@ -157,9 +157,9 @@ impl History {
     ) -> Result<(), Refusal> {
         let remembered = self.cooldowns.get(&(kind.clone(), name.clone())).copied();
         if remembered.or(resized_at.map(|at| after(at, settings.rest))).is_some_and(|ends| clock.is_before(ends)) {
-            let rest = crate::duration::format(settings.rest);
+            let cooldown = crate::duration::format(settings.rest);
             return Err(Reason::Settling
-                .because(format!("{kind} {name} rests for {rest} after an update (--updater-interval)")));
+                .because(format!("{kind} {name} has a cooldown of {cooldown} after an update (--updater-interval)")));
         }
         Ok(())
     }

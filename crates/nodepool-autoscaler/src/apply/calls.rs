@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
-use trimtab_core::nodepool::{Call, Disk, Inventory, MachineState, NodeChore, NodePool, Vm, VmState, launch_token};
+use trimtab_core::nodepool::{Call, Disk, Inventory, MachineState, NodePool, NodeUpdate, Vm, VmState, launch_token};
 use trimtab_runtime::{ApiError, Backoff, Event};
 
 const LIST_WHILE_BUSY: Duration = Duration::from_secs(10);
@@ -18,21 +18,21 @@ const CALLING_TIME: Duration = Duration::from_secs(10);
 impl Reconcile<'_> {
     pub fn until_inventory(&self) -> Duration {
         let is_busy = self.memory.account.vms.values().any(|vm| vm.unfinished)
-            || self.ledger.is_between_states()
-            || self.context.caches.nodes.objects().is_ok_and(|nodes| self.ledger.is_surprised_by(&nodes));
+            || self.lifecycle.is_between_states()
+            || self.context.caches.nodes.objects().is_ok_and(|nodes| self.lifecycle.disagrees_with_nodes(&nodes));
         let interval = if is_busy { LIST_WHILE_BUSY.min(self.context.check_interval) } else { LIST_WHILE_SETTLED };
         self.memory.account.until_list(interval)
     }
 
     /// Lists the pool's VMs if that is due, and takes the list in. A list that fails changes nothing.
     pub async fn take_inventory(&mut self) -> Result<Option<Inventory>, ApiError> {
-        self.memory.account.follow(&self.ledger.spec().infrastructure);
+        self.memory.account.follow(&self.lifecycle.spec().infrastructure);
         if !self.until_inventory().is_zero() {
             return Ok(None);
         }
         let listed = self.list().await;
-        self.ledger.advance(Timestamp::now());
-        self.ledger.record_provider(listed.as_ref().err().map(|error| (error.kind.as_str(), &*error.message)));
+        self.lifecycle.advance(Timestamp::now());
+        self.lifecycle.record_provider(listed.as_ref().err().map(|error| (error.kind.as_str(), &*error.message)));
         let vms = match listed {
             Ok(vms) => vms,
             Err(error) => {
@@ -43,14 +43,14 @@ impl Reconcile<'_> {
             }
         };
         let listed: Vec<_> = vms.iter().map(for_rules).collect();
-        let inventory = self.ledger.take_inventory(&listed, &self.context.caches.nodes.objects()?);
+        let inventory = self.lifecycle.take_inventory(&listed, &self.context.caches.nodes.objects()?);
         self.memory.account.listed(vms);
         // The Node goes first: once the entry is gone, nothing would lead back to it.
         for (machine, node) in &inventory.gone {
             if let Some(node) = node {
-                self.context.do_chore(node, &NodeChore::Delete).await?;
+                self.context.do_chore(node, &NodeUpdate::Delete).await?;
             }
-            self.ledger.forget(machine);
+            self.lifecycle.forget(machine);
         }
         Ok(Some(inventory))
     }
@@ -73,7 +73,7 @@ impl Reconcile<'_> {
     pub async fn call_provider(&mut self, inventory: &Inventory) -> Result<(), ApiError> {
         let Ok(provider) = self.provider().await else { return Ok(()) };
         let deadline = Instant::now() + CALLING_TIME;
-        for call in self.ledger.calls(inventory) {
+        for call in self.lifecycle.calls(inventory) {
             let (machine, operation) = (call.machine(), call.operation());
             if Instant::now() > deadline {
                 self.memory.account.list_soon();
@@ -83,18 +83,18 @@ impl Reconcile<'_> {
                 continue;
             }
             let answer = self.context.metrics.time(self.name(), operation, self.send(&*provider, &call)).await;
-            self.ledger.advance(Timestamp::now());
+            self.lifecycle.advance(Timestamp::now());
             let is_throttled = answer.as_ref().is_err_and(|error| error.kind == ErrorKind::Throttled);
             match answer {
                 Ok(provider_id) => {
                     tracing::info!(pool = %self.name(), machine, operation, "the provider accepted a call");
                     self.memory.account.succeeded(machine, operation);
-                    self.ledger.accepted(&call, provider_id);
+                    self.lifecycle.accepted(&call, provider_id);
                 }
                 Err(error) => {
                     self.note_failure(machine, operation, &error);
                     if error.kind.is_refusal() {
-                        self.ledger.refused(&call, error.kind.as_str(), &error.message);
+                        self.lifecycle.refused(&call, error.kind.as_str(), &error.message);
                     }
                 }
             }
@@ -111,7 +111,10 @@ impl Reconcile<'_> {
         let live =
             self.memory.account.vms.values().filter(|vm| !matches!(vm.state, State::Terminating | State::Terminated));
         let is_leaving = |vm: &&provider::Vm| {
-            self.ledger.machines().iter().any(|each| each.name == vm.machine && each.state == MachineState::Terminating)
+            self.lifecycle
+                .machines()
+                .iter()
+                .any(|each| each.name == vm.machine && each.state == MachineState::Terminating)
         };
         let due = live.filter(|vm| !is_leaving(vm) && self.memory.account.may_call(&vm.machine, "set_tags"));
         for vm in due.cloned().collect::<Vec<_>>() {
@@ -128,13 +131,13 @@ impl Reconcile<'_> {
     async fn provider(&mut self) -> provider::Result<Arc<dyn Provider>> {
         self.memory
             .account
-            .connect(self.context, &self.stored.pool.metadata.name, &self.ledger.spec().infrastructure)
+            .connect(self.context, &self.stored.pool.metadata.name, &self.lifecycle.spec().infrastructure)
             .await
     }
 
     async fn list(&mut self) -> provider::Result<Vec<provider::Vm>> {
         let provider = self.provider().await?;
-        let known = self.ledger.machines().iter().map(|machine| Known {
+        let known = self.lifecycle.machines().iter().map(|machine| Known {
             name: &machine.name,
             provider_id: machine.provider_id.as_deref(),
             launching: machine.state == MachineState::Launching,
@@ -160,7 +163,7 @@ impl Reconcile<'_> {
     }
 
     async fn launch(&self, provider: &dyn Provider, machine: &str) -> provider::Result<Option<String>> {
-        let (pool, infrastructure) = (&self.stored.pool.metadata, &self.ledger.spec().infrastructure);
+        let (pool, infrastructure) = (&self.stored.pool.metadata, &self.lifecycle.spec().infrastructure);
         let mut user_data = None;
         if let Some(name) = &infrastructure.user_data_secret {
             let secret = self.context.secret(name, ErrorKind::Invalid).await?;

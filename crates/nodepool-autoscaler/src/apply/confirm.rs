@@ -13,13 +13,13 @@ use trimtab_runtime::{ApiError, Event};
 impl Reconcile<'_> {
     /// If the read fails, nothing is deleted in this reconcile, and the other calls are still made.
     pub async fn confirm(&mut self, inventory: &mut Inventory, nodes: &[Arc<Node>]) -> Result<(), ApiError> {
-        let due = self.ledger.to_confirm(inventory, nodes);
+        let due = self.lifecycle.to_confirm(inventory, nodes);
         if !due.iter().any(|machine| self.memory.account.may_call(machine, "terminate")) {
             return Ok(());
         }
         match gather::for_deletion(&self.context.api, &self.context.caches).await {
             Ok(objects) => {
-                self.ledger.confirm(inventory, &Cluster::new(&objects, &self.context.settings, Timestamp::now()));
+                self.lifecycle.confirm(inventory, &Cluster::new(&objects, &self.context.settings, Timestamp::now()));
             }
             Err(error) => {
                 let message = format!("Nothing is deleted until every Node and PersistentVolume can be read: {error}");

@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::stored::Stored;
-use trimtab_core::nodepool::{NodeChore, NodePool, keys};
+use trimtab_core::nodepool::{NodePool, NodeUpdate, keys};
 use trimtab_core::object::{Key, Kind};
 use trimtab_runtime::ApiError;
 use trimtab_runtime::api::Bare;
@@ -33,7 +33,7 @@ impl Context {
     pub(super) async fn release(&self, stored: &mut Stored<'_>) -> Result<(), ApiError> {
         for node in self.caches.nodes.objects()? {
             if node.is_cordoned_by(&stored.pool.metadata.name) {
-                self.do_chore(&node, &NodeChore::Uncordon).await?;
+                self.do_chore(&node, &NodeUpdate::Uncordon).await?;
             }
         }
         stored.set_finalizer(false).await

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use trimtab_core::leader_worker_set::{self, Groups, Member};
 use trimtab_core::node::Node;
-use trimtab_core::nodepool::{Cluster, Drain, NodeChore, keys};
+use trimtab_core::nodepool::{Cluster, Drain, NodeUpdate, keys};
 use trimtab_core::object::{Key, Kind};
 use trimtab_core::pod::Pod;
 use trimtab_runtime::{ApiError, Patch, Query};
@@ -24,7 +24,7 @@ impl Reconcile<'_> {
     pub async fn drain(&mut self, nodes: &[Arc<Node>]) -> Result<(), ApiError> {
         let context = self.context;
         self.memory.refused_evictions.retain(|_, at| at.elapsed() < EVICTION_RETRY);
-        let draining = self.ledger.draining(nodes);
+        let draining = self.lifecycle.draining(nodes);
         if draining.is_empty() {
             return Ok(());
         }
@@ -36,15 +36,15 @@ impl Reconcile<'_> {
         let cluster = Cluster::new(&objects, &context.settings, Timestamp::now());
         for (machine, node) in draining {
             let Some(node) = node else {
-                self.ledger.finish_drain(&machine, false);
+                self.lifecycle.finish_drain(&machine, false);
                 continue;
             };
             let on_node = Query::all(Kind::POD).with_fields(format!("spec.nodeName={}", node.name()));
             let pods = context.caches.pods.list_uncached(&context.api, &on_node).await?;
             let pods: Vec<_> = pods.into_iter().map(|pod| Arc::unwrap_or_clone(pod.object)).collect();
-            match self.ledger.drain(&machine, node, &pods, &cluster) {
+            match self.lifecycle.drain(&machine, node, &pods, &cluster) {
                 Drain::Evict(pods) => self.evict(&pods).await?,
-                Drain::Empty => self.ledger.finish_drain(&machine, context.has_attachments(node).await?),
+                Drain::Empty => self.lifecycle.finish_drain(&machine, context.has_attachments(node).await?),
                 Drain::Over => {}
             }
         }
@@ -76,16 +76,16 @@ impl Reconcile<'_> {
 }
 
 impl Context {
-    pub(super) async fn do_chore(&self, node: &Node, chore: &NodeChore) -> Result<(), ApiError> {
+    pub(super) async fn do_chore(&self, node: &Node, update: &NodeUpdate) -> Result<(), ApiError> {
         let (key, uid) = (node.metadata.key(), &node.metadata.uid);
         let patch = async |body| self.writer.patch(&Kind::NODE, &key, Patch::merge(body).if_uid(uid)).await.map(drop);
-        let done = match chore {
-            NodeChore::Uncordon => {
+        let done = match update {
+            NodeUpdate::Uncordon => {
                 patch(json!({"metadata": {"annotations": {keys::CORDONED_BY: null}}, "spec": {"unschedulable": null}}))
                     .await
             }
-            NodeChore::Label(labels) => patch(json!({"metadata": {"labels": labels}})).await,
-            NodeChore::Delete => self.delete_node(node).await,
+            NodeUpdate::Label(labels) => patch(json!({"metadata": {"labels": labels}})).await,
+            NodeUpdate::Delete => self.delete_node(node).await,
         };
         done.or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })
     }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use std::collections::BTreeMap;
 use std::time::Duration;
 use tokio::time::Instant;
-use trimtab_core::nodepool::{Check, Cluster, Ledger, MachineState, NodePool, Objects, Reason, Stuck};
+use trimtab_core::nodepool::{Check, Cluster, Lifecycle, MachineState, NodePool, Objects, Reason, Stuck};
 use trimtab_core::object::{Kind, Text};
 use trimtab_runtime::{ApiError, Event};
 
@@ -32,7 +32,7 @@ pub(super) struct Reconcile<'a> {
     pub context: &'a Context,
     pub memory: &'a mut Memory,
     pub stored: Stored<'a>,
-    pub ledger: Ledger,
+    pub lifecycle: Lifecycle,
 }
 
 impl Reconcile<'_> {
@@ -41,7 +41,7 @@ impl Reconcile<'_> {
         let context = self.context;
         if context.writer.is_dry_run() {
             let check = self.check(&gather::for_pools(&context.caches, context.measure.for_check().await)?);
-            self.ledger.record(&check, false);
+            self.lifecycle.record(&check, false);
             self.store().await?;
             return Ok(self.until_due(&check));
         }
@@ -49,8 +49,8 @@ impl Reconcile<'_> {
         let mut inventory = self.take_inventory().await?;
         let objects = gather::for_pools(&context.caches, context.measure.for_check().await)?;
         let observed = objects.nodes.clone();
-        self.ledger.advance(Timestamp::now());
-        self.ledger.observe(&observed);
+        self.lifecycle.advance(Timestamp::now());
+        self.lifecycle.observe(&observed);
         let before = self.states();
         let check = self.decide(objects).await?;
         self.drain(&observed).await?;
@@ -59,11 +59,13 @@ impl Reconcile<'_> {
             self.call_provider(inventory).await?;
         }
         let nodes = context.caches.nodes.objects()?;
-        for (node, chore) in self.ledger.chores(&nodes, inventory.as_ref()) {
-            context.do_chore(node, &chore).await?;
+        for (node, update) in self.lifecycle.node_updates(&nodes, inventory.as_ref()) {
+            context.do_chore(node, &update).await?;
         }
         let is_deleted = self.stored.pool.metadata.is_terminating();
-        if is_deleted && inventory.as_ref().is_some_and(|inventory| self.ledger.is_wound_up(inventory, &nodes)) {
+        if is_deleted
+            && inventory.as_ref().is_some_and(|inventory| self.lifecycle.has_nothing_to_terminate(inventory, &nodes))
+        {
             context.release(&mut self.stored).await?;
         }
 
@@ -78,11 +80,11 @@ impl Reconcile<'_> {
     /// Checks the pool and its disks, and stores the first step of what is decided.
     async fn decide(&mut self, objects: Objects) -> Result<Check, ApiError> {
         let mut check = self.check(&objects);
-        if self.ledger.spec().is_stateful() {
+        if self.lifecycle.spec().is_stateful() {
             let cluster = Cluster::new(&objects, &self.context.settings, Timestamp::now());
-            for disk in cluster.check_disks(self.ledger.pool()) {
+            for disk in cluster.check_disks(self.lifecycle.pool()) {
                 if self.memory.account.may_call(&disk.machine, "modify_disk") {
-                    self.ledger.record_disk(&disk);
+                    self.lifecycle.record_disk(&disk);
                 }
             }
         }
@@ -91,8 +93,8 @@ impl Reconcile<'_> {
         if let Some(why) = self.why_provider_is_busy(check.decision.reason == Reason::BelowThresholds).await {
             check.hold_back(&why);
         }
-        let acted = self.ledger.begin(&check, random_suffix);
-        self.ledger.record(&check, acted);
+        let acted = self.lifecycle.begin(&check, random_suffix);
+        self.lifecycle.record(&check, acted);
         self.store().await?;
         if acted {
             self.context.metrics.began(self.name(), &check.decision);
@@ -103,22 +105,22 @@ impl Reconcile<'_> {
 
     fn check(&self, objects: &Objects) -> Check {
         let cluster = Cluster::new(objects, &self.context.settings, Timestamp::now());
-        let check = cluster.check(self.ledger.pool()).expect("a ledger holds a valid pool");
+        let check = cluster.check(self.lifecycle.pool()).expect("the pool was valid when it was read");
         self.context.metrics.checked(self.name(), &check);
         check
     }
 
     /// Stores the status, and then publishes the Events for what it records.
     pub async fn store(&mut self) -> Result<(), ApiError> {
-        self.stored.set_status(&self.ledger.pool().status).await?;
-        for notice in self.ledger.take_notices() {
+        self.stored.set_status(&self.lifecycle.pool().status).await?;
+        for event in self.lifecycle.take_events() {
             let (pool, prefix) =
                 (&self.stored.pool.metadata, if self.context.writer.is_dry_run() { "Dry run: " } else { "" });
-            let message = format!("{prefix}{}", notice.message);
-            self.context.events.publish(if notice.warning {
-                Event::warning(&NodePool::KIND, pool, notice.reason, message).once_per(REMINDER)
+            let message = format!("{prefix}{}", event.message);
+            self.context.events.publish(if event.is_warning {
+                Event::warning(&NodePool::KIND, pool, event.reason, message).once_per(REMINDER)
             } else {
-                Event::normal(&NodePool::KIND, pool, notice.reason, message)
+                Event::normal(&NodePool::KIND, pool, event.reason, message)
             });
         }
         Ok(())
@@ -130,7 +132,7 @@ impl Reconcile<'_> {
                 Stuck::TooBig => "it asks for more than an empty node has",
                 Stuck::Volume => "one of its claims is missing, or its volume is out of a new node's reach",
                 Stuck::Conflict => "anti-affinity or a host port would keep it off a new node",
-                Stuck::NewNodeDidNotHelp if !self.ledger.has_new_node() => {
+                Stuck::NewNodeDidNotHelp if !self.lifecycle.has_new_node() => {
                     "it was not scheduled onto the last new node"
                 }
                 _ => continue,
@@ -150,7 +152,7 @@ impl Reconcile<'_> {
     }
 
     fn states(&self) -> Vec<MachineState> {
-        self.ledger.machines().iter().map(|machine| machine.state).collect()
+        self.lifecycle.machines().iter().map(|machine| machine.state).collect()
     }
 
     pub fn name(&self) -> &Text {

@@ -66,7 +66,8 @@ pub struct Api {
 }
 
 impl Api {
-    /// Connects to the cluster that the flags name, for a command: it serves no metrics, and waits for a busy API server.
+    /// Connects to the cluster that the flags name, for a command: it serves no metrics, and waits for a busy API
+    /// server.
     pub async fn connect(flags: &CommonFlags, manager: &str) -> anyhow::Result<Self> {
         Self::new(config(flags).await?, manager, &Metrics::default()).map(Self::retrying_reads)
     }

@@ -6,7 +6,8 @@ use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta};
 use serde::{Deserialize, Deserializer};
 use std::borrow::Cow;
 
-/// A [`Raw`] with the `ObjectMeta` that kube requires. Only `resourceVersion` is set, as the watcher reads nothing else.
+/// A [`Raw`] with the `ObjectMeta` that kube requires. Only `resourceVersion` is set, as the watcher reads nothing
+/// else.
 #[derive(Clone, Debug)]
 pub struct RawResource {
     pub(crate) raw: Raw,

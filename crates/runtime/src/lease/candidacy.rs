@@ -4,7 +4,7 @@
 //! main thread could finish its reconcile and write before it reads the message.
 
 use super::{Elector, Leadership};
-use crate::app;
+use crate::logging;
 use std::future::poll_fn;
 use std::task::Poll;
 use tokio::runtime::Handle;
@@ -28,7 +28,7 @@ impl Candidacy {
                 elector.hold().await
             };
             tokio::select! {
-                error = lost => app::exit_with(&error),
+                error = lost => logging::exit_with(&error),
                 withdrawn = withdrawn => withdrawn?,
             }
             Ok(elector.release().await?)

@@ -13,7 +13,7 @@ spec:
     - alert: TrimtabEvictionLoop
       annotations:
         description: >-
-          Evicted pods come back unchanged, and the loop brake holds them. Check the
+          Evicted pods come back unchanged, and the eviction back-off holds them. Check the
           VPA's admission webhook.
         summary: >-
           Pods of the VPA {{ $labels.vpa_namespace }}/{{ $labels.vpa_name }} come back

@@ -57,17 +57,17 @@ fn a_good_candidate_goes_through_every_step() {
 
 #[test]
 fn a_pod_is_read_anew_before_the_run_blames_it_or_lets_it_go() {
-    let doubted = |world: &mut World| world.decide().doubted;
+    let pods_to_confirm = |world: &mut World| world.decide().pods_to_confirm;
     let mut world = resizing();
     let selected = [world.selected().metadata.name.clone()];
-    assert_eq!(doubted(world.kubelets()), []);
-    assert_eq!(doubted(world.command("abort", "1")), selected);
+    assert_eq!(pods_to_confirm(world.kubelets()), []);
+    assert_eq!(pods_to_confirm(world.command("abort", "1")), selected);
     world.expect("rollback Aborted RollingBack");
-    assert_eq!(doubted(world.kubelets()), selected);
+    assert_eq!(pods_to_confirm(world.kubelets()), selected);
 
     let mut world = observing();
     world.pods.clear();
-    assert_eq!(doubted(&mut world), selected);
+    assert_eq!(pods_to_confirm(&mut world), selected);
 }
 
 #[test]

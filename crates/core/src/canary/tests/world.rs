@@ -62,7 +62,7 @@ pub struct World {
     pub has_unknown_budgets: bool,
     pub settings: Settings,
     pub feedback: Feedback,
-    pub notices: Vec<Reason>,
+    pub events: Vec<Reason>,
     spec: Value,
     pod_spec: Value,
     pods_made: usize,
@@ -92,7 +92,7 @@ impl World {
             has_unknown_budgets: false,
             settings: Settings::default(),
             feedback: Feedback::default(),
-            notices: Vec::new(),
+            events: Vec::new(),
             spec: json!({"targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}}),
             pod_spec: Value::Null,
             pods_made: 0,
@@ -240,7 +240,7 @@ impl World {
         for write in &decision.writes {
             self.write(write);
         }
-        self.notices.extend(decision.notices.iter().map(|notice| notice.reason));
+        self.events.extend(decision.events.iter().map(|event| event.reason));
         decision
     }
 
@@ -300,8 +300,8 @@ impl World {
         self.pods.iter().filter(|pod| pod.spec.containers[0].resources == resources).count()
     }
 
-    pub fn times(&self, notice: Reason) -> usize {
-        self.notices.iter().filter(|reason| **reason == notice).count()
+    pub fn times(&self, event: Reason) -> usize {
+        self.events.iter().filter(|reason| **reason == event).count()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Derives the cloud provider calls from `status.machines`, and records their results there.
 
-use super::{Inventory, Ledger, VmState, digest, label};
+use super::{Inventory, Lifecycle, VmState, digest, label};
 use crate::nodepool::MachineState::{Launching, Running, Starting, Stopped, Stopping};
 use crate::nodepool::{Action, DiskDecision, Machine, Reason, StoppedBy, Vm};
 
@@ -66,7 +66,7 @@ pub fn launch_token(pool_uid: &str, machine: &str) -> String {
     digest(&format!("{pool_uid}/{machine}"))
 }
 
-impl Ledger {
+impl Lifecycle {
     /// The calls to make, given a fresh list of VMs. Write the status before making them. None of them deletes a VM or
     /// a disk unless the list has been through [`Self::confirm`].
     pub fn calls(&self, inventory: &Inventory) -> Vec<Call> {

@@ -1,14 +1,14 @@
 //! Checks each deletion of a VM or a Node again, against Nodes and volumes read from the API server.
 //!
 //! The decision to delete was made from caches, and may be old by now. So the calls that cannot be undone wait for
-//! [`Ledger::confirm`].
+//! [`Lifecycle::confirm`].
 
-use super::{Call, Inventory, Ledger, Vm, VmState, label};
+use super::{Call, Inventory, Lifecycle, Vm, VmState, label};
 use crate::nodepool::MachineState::{Starting, Stopped};
 use crate::nodepool::{Cluster, Machine, Node, StoppedBy};
 use std::sync::Arc;
 
-impl Ledger {
+impl Lifecycle {
     /// The machines whose VM, data disk or Node is due to be deleted, once [`Self::confirm`] agrees.
     pub fn to_confirm(&self, inventory: &Inventory, nodes: &[Arc<Node>]) -> Vec<String> {
         let calls = self.wanted_calls(inventory).into_iter().filter(Call::needs_confirmation);

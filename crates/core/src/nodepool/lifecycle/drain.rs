@@ -1,6 +1,6 @@
 //! Decides the next step of a node's drain. Pods are only ever evicted, never deleted.
 
-use super::Ledger;
+use super::Lifecycle;
 use crate::nodepool::MachineState::{Stopping, Terminating};
 use crate::nodepool::{Blocker, Cluster, Node, Pod, ScaleDownAction, StoppedBy, elapsed};
 use jiff::SignedDuration;
@@ -12,13 +12,13 @@ const DETACH_LIMIT: SignedDuration = SignedDuration::from_secs(60);
 pub enum Drain<'a> {
     /// These pods are to be evicted. It is empty while those that were evicted shut down.
     Evict(Vec<&'a Pod>),
-    /// The pods are gone: call [`Ledger::finish_drain`].
+    /// The pods are gone: call [`Lifecycle::finish_drain`].
     Empty,
     /// The drain was cancelled, or timed out and the machine is stopped anyway.
     Over,
 }
 
-impl Ledger {
+impl Lifecycle {
     /// Decides the next step from the `pods` of the node, read from the API server after the cordon.
     pub fn drain<'a>(&mut self, name: &str, node: &Node, pods: &'a [Pod], cluster: &Cluster<'_>) -> Drain<'a> {
         let Some(machine) = self.machine(name).cloned() else { return Drain::Over };

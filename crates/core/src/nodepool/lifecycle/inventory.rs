@@ -1,6 +1,6 @@
 //! Updates `status.machines` from the provider's list of VMs.
 
-use super::{Ledger, label};
+use super::{Lifecycle, label};
 use crate::nodepool::MachineState::{Draining, Launching, Running, Starting, Stopped, Stopping, Terminating};
 use crate::nodepool::rules::{NodeIndex, has_joined};
 use crate::nodepool::{Disk, Machine, Node, RetainedDisk, StoppedBy, elapsed};
@@ -50,17 +50,17 @@ pub enum VmState {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Inventory {
-    /// Machines without a VM, each with the Node to delete before it is passed to [`Ledger::forget`].
+    /// Machines without a VM, each with the Node to delete before it is passed to [`Lifecycle::forget`].
     pub gone: Vec<(String, Option<Node>)>,
     /// The VM of each machine that has one.
     pub(super) vms: BTreeMap<String, Vm>,
     /// Duplicate VMs of a machine, which are to be terminated.
     pub(super) surplus: Vec<Vm>,
-    /// Whether it has been through [`Ledger::confirm`].
+    /// Whether it has been through [`Lifecycle::confirm`].
     pub(super) is_confirmed: bool,
 }
 
-impl Ledger {
+impl Lifecycle {
     /// Updates the machines from a complete list of the pool's VMs.
     pub fn take_inventory(&mut self, listed: &[Vm], nodes: &[Arc<Node>]) -> Inventory {
         let nodes = NodeIndex::new(nodes);
@@ -144,7 +144,7 @@ impl Ledger {
     }
 
     /// Whether a deleted pool has nothing left to terminate.
-    pub fn is_wound_up(&self, inventory: &Inventory, nodes: &[Arc<Node>]) -> bool {
+    pub fn has_nothing_to_terminate(&self, inventory: &Inventory, nodes: &[Arc<Node>]) -> bool {
         let nodes = NodeIndex::new(nodes);
         inventory.surplus.is_empty()
             && self.machines().iter().all(|each| nodes.of(each).is_some_and(Node::is_opted_out))

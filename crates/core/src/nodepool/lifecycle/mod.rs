@@ -13,12 +13,13 @@ mod record;
 pub use calls::{Call, launch_token};
 pub use drain::Drain;
 pub use inventory::{Inventory, Vm, VmState};
-pub use nodes::NodeChore;
+pub use nodes::NodeUpdate;
 
 use super::{
     Backoff, InvalidSpec, Machine, MachineState, NodePool, PowerState, Settings, Spec, StoppedBy, after, elapsed,
 };
 use crate::condition::whole_seconds;
+use crate::event::Event;
 use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
 
@@ -27,40 +28,27 @@ const LONG_PAUSE: SignedDuration = SignedDuration::from_mins(30);
 
 /// A working copy of a valid pool. Its methods edit the status and collect Events, for the controller to write.
 #[derive(Clone, Debug)]
-pub struct Ledger {
+pub struct Lifecycle {
     pool: NodePool,
     spec: Spec,
     backoff_initial: SignedDuration,
     /// In whole seconds, as the API stores it.
     now: Timestamp,
-    notices: Vec<Notice>,
+    events: Vec<Event<&'static str>>,
 }
 
-/// An Event for the pool, to be published once the status that it speaks of is stored. A warning may come again for
-/// as long as it is true.
-#[derive(Clone, Debug, Eq, PartialEq)]
-#[non_exhaustive]
-pub struct Notice {
-    /// Whether a person should look.
-    pub warning: bool,
-    /// What happened, in one stable word.
-    pub reason: &'static str,
-    /// What happened, for people.
-    pub message: String,
-}
-
-impl Ledger {
+impl Lifecycle {
     /// Starts from the pool as it is stored.
     pub fn open(pool: NodePool, settings: &Settings, now: Timestamp) -> Result<Self, InvalidSpec> {
         let (spec, backoff_initial) = (pool.spec.clone()?, settings.backoff_initial);
-        let mut ledger = Self { pool, spec, backoff_initial, now: whole_seconds(now), notices: Vec::new() };
-        let current = ledger.infrastructure_digest();
-        ledger
+        let mut lifecycle = Self { pool, spec, backoff_initial, now: whole_seconds(now), events: Vec::new() };
+        let current = lifecycle.infrastructure_digest();
+        lifecycle
             .pool
             .status
             .backoff
             .take_if(|backoff| backoff.infrastructure.as_ref().is_some_and(|old| *old != current));
-        Ok(ledger)
+        Ok(lifecycle)
     }
 
     /// Sets the current time.
@@ -83,9 +71,10 @@ impl Ledger {
         &self.pool.status.machines
     }
 
-    /// Returns the Events collected since the last call.
-    pub fn take_notices(&mut self) -> Vec<Notice> {
-        std::mem::take(&mut self.notices)
+    /// Returns the Events collected since the last call. Publish them once the status is stored. A warning may come
+    /// again for as long as it is true.
+    pub fn take_events(&mut self) -> Vec<Event<&'static str>> {
+        std::mem::take(&mut self.events)
     }
 
     /// Whether the provider is expected to report a change soon, or a deleted pool only waits for its last list.
@@ -164,11 +153,11 @@ impl Ledger {
     }
 
     fn note(&mut self, reason: &'static str, message: String) {
-        self.notices.push(Notice { warning: false, reason, message });
+        self.events.push(Event { is_warning: false, reason, message });
     }
 
     fn warn(&mut self, reason: &'static str, message: String) {
-        self.notices.push(Notice { warning: true, reason, message });
+        self.events.push(Event { is_warning: true, reason, message });
     }
 }
 

@@ -1,6 +1,6 @@
 //! Updates `status.machines` from the Nodes, and says which Nodes to uncordon, label or delete.
 
-use super::{Inventory, Ledger, VmState};
+use super::{Inventory, Lifecycle, VmState};
 use crate::nodepool::MachineState::{Draining, Running, Starting, Stopped};
 use crate::nodepool::rules::{NodeIndex, has_joined};
 use crate::nodepool::{Machine, Node, elapsed, keys};
@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 /// An update that the controller has to make to a Node.
 #[derive(Clone, Debug, Eq, PartialEq)]
-pub enum NodeChore {
+pub enum NodeUpdate {
     /// Removes the cordon that the controller set.
     Uncordon,
     /// Adds these labels.
@@ -18,9 +18,9 @@ pub enum NodeChore {
     Delete,
 }
 
-impl Ledger {
+impl Lifecycle {
     /// Whether a Node disagrees with its machine's state, so that the controller should list the provider's VMs.
-    pub fn is_surprised_by(&self, nodes: &[Arc<Node>]) -> bool {
+    pub fn disagrees_with_nodes(&self, nodes: &[Arc<Node>]) -> bool {
         let nodes = NodeIndex::new(nodes);
         self.machines().iter().any(|machine| match (machine.state, nodes.of(machine)) {
             (Running, node) => node.is_none_or(|node| !node.ready),
@@ -57,26 +57,30 @@ impl Ledger {
     }
 
     /// The Node updates to make. A Node is deleted only if `inventory` has been confirmed.
-    pub fn chores<'a>(&self, nodes: &'a [Arc<Node>], inventory: Option<&Inventory>) -> Vec<(&'a Node, NodeChore)> {
+    pub fn node_updates<'a>(
+        &self,
+        nodes: &'a [Arc<Node>],
+        inventory: Option<&Inventory>,
+    ) -> Vec<(&'a Node, NodeUpdate)> {
         let index = NodeIndex::new(nodes);
         let machines: BTreeMap<_, _> =
             self.machines().iter().filter_map(|machine| Some((index.of(machine)?.name(), machine))).collect();
         let confirmed = inventory.filter(|inventory| inventory.is_confirmed);
         let dropped = confirmed.into_iter().flat_map(|inventory| self.nodes_to_drop(inventory, nodes));
         let dropped: BTreeSet<_> = dropped.map(|(_, node)| node.name()).collect();
-        let chore = |node: &Node| {
+        let update = |node: &Node| {
             let machine = machines.get(node.name());
             let in_service = machine.is_none_or(|machine| machine.state == Running);
             if in_service && node.is_cordoned_by(&self.pool.metadata.name) {
-                return Some(NodeChore::Uncordon);
+                return Some(NodeUpdate::Uncordon);
             }
             if dropped.contains(node.name()) {
-                return Some(NodeChore::Delete);
+                return Some(NodeUpdate::Delete);
             }
             let labels = self.missing_labels(machine?, node);
-            (!labels.is_empty()).then_some(NodeChore::Label(labels))
+            (!labels.is_empty()).then_some(NodeUpdate::Label(labels))
         };
-        index.by_name.values().filter_map(|node| Some((*node, chore(node)?))).collect()
+        index.by_name.values().filter_map(|node| Some((*node, update(node)?))).collect()
     }
 
     /// The labels to add to a Node. `nodeLabels` is added only as it joins, since an edit applies to new VMs only.

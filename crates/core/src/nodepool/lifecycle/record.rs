@@ -1,6 +1,6 @@
 //! Writes a check's result to the pool's status: the first step to take, `status.autoscaler` and the conditions.
 
-use super::Ledger;
+use super::Lifecycle;
 use crate::condition::{self, Condition, whole_seconds};
 use crate::nodepool::MachineState::{Draining, Launching, Running, Starting, Stopped, Stopping, Terminating};
 use crate::nodepool::{
@@ -10,7 +10,7 @@ use crate::nodepool::{
 use crate::pod::Resource;
 use jiff::Timestamp;
 
-impl Ledger {
+impl Lifecycle {
     /// Records the first step of a check's decision, and returns whether any machine changed state. `suffix` gives five
     /// random characters for the name of a new machine.
     pub fn begin(&mut self, check: &Check, mut suffix: impl FnMut() -> String) -> bool {

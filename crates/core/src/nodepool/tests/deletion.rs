@@ -34,7 +34,7 @@ fn each_blocker_keeps_its_node_and_only_force_overrules_it() {
         assert_eq!(states(&world.decided()), ["Running", "Draining by ScaleDown"], "{blocker}");
         let message = world.condition("DeletionBlocked").unwrap();
         assert!(message.contains(&format!("a ({blocker}")) && message.contains("Force"), "{message}");
-        assert!(world.decided().take_notices().iter().any(|notice| notice.warning && notice.message == message));
+        assert!(world.decided().take_events().iter().any(|event| event.is_warning && event.message == message));
 
         let forced = policy(world, "Force");
         assert_eq!(states(&forced.decided()), ["Draining by ScaleDown"; 2], "{blocker}");

@@ -50,10 +50,10 @@ fn a_disk_grows_one_step_at_a_time() {
 #[test]
 fn a_change_of_level_does_not_hold_autogrow_back() {
     let world = filling().spec(json!({"stateful": {"nodes": [{"name": "a", "vpusPerGB": 10}]}}));
-    let (mut ledger, decision) = (world.ledger(), decide(&world));
+    let (mut lifecycle, decision) = (world.lifecycle(), decide(&world));
     assert_eq!((decision.size_gib, decision.vpus_per_gb), (100, Some(10)));
-    ledger.record_disk(&decision);
-    let disk = ledger.machines()[0].data_disk.clone().unwrap();
+    lifecycle.record_disk(&decision);
+    let disk = lifecycle.machines()[0].data_disk.clone().unwrap();
     assert_eq!((disk.growing_to_gib, disk.last_grow_time, disk.capacity_bytes_before_grow), (Some(100), None, None));
 }
 

@@ -40,9 +40,9 @@ fn a_node_is_found_by_instance_id_then_by_label_then_by_name() {
         ("i-0abc", Some("k3s://i-0abc"), None),
     ] {
         let world = launched().node(name, registered(provider_id, label));
-        let mut ledger = world.ledger();
-        ledger.observe(&world.objects().nodes);
-        assert_eq!(states(&ledger), ["Running"], "{name} {provider_id:?} {label:?}");
+        let mut lifecycle = world.lifecycle();
+        lifecycle.observe(&world.objects().nodes);
+        assert_eq!(states(&lifecycle), ["Running"], "{name} {provider_id:?} {label:?}");
     }
 }
 
@@ -86,33 +86,33 @@ fn a_late_vm_that_is_kept_no_longer_stands_in_for_the_node_that_a_pod_needs() {
 fn a_node_that_never_became_ready_is_drained_and_its_disk_is_kept() {
     let world = launched().spec(json!({"scaling": {"scaleDownAction": "Stop"}}));
     let world = world.node("n", merge(registered(Some(EC2_ID), None), not_ready())).pod("p", None, "0", json!({}));
-    let mut ledger = world.decided();
-    assert_eq!(states(&ledger), ["Draining by JoinTimeout"]);
-    let world = world.pool(json!({"status": ledger.pool().status}));
+    let mut lifecycle = world.decided();
+    assert_eq!(states(&lifecycle), ["Draining by JoinTimeout"]);
+    let world = world.pool(json!({"status": lifecycle.pool().status}));
     assert_eq!(world.verdict(), "noChange Removing");
 
-    ledger.finish_drain("apps-new", false);
+    lifecycle.finish_drain("apps-new", false);
     let world = world.node("n", json!({"spec": {"unschedulable": true}}));
-    assert_eq!(world.calls(&mut ledger, &[its_vm()]), [terminate(false)]);
-    ledger.forget("apps-new");
-    assert_eq!(ledger.pool().status.retained_disks.len(), 1);
+    assert_eq!(world.calls(&mut lifecycle, &[its_vm()]), [terminate(false)]);
+    lifecycle.forget("apps-new");
+    assert_eq!(lifecycle.pool().status.retained_disks.len(), 1);
 }
 
 #[test]
 fn the_disk_is_kept_if_a_node_was_ever_seen() {
     let world = launched().machine("new", json!({"node": "n"}));
-    let mut ledger = world.decided();
-    ledger.finish_drain("apps-new", false);
-    assert_eq!(world.calls(&mut ledger, &[its_vm()]), [terminate(false)]);
+    let mut lifecycle = world.decided();
+    lifecycle.finish_drain("apps-new", false);
+    assert_eq!(world.calls(&mut lifecycle, &[its_vm()]), [terminate(false)]);
 }
 
 #[test]
 fn a_node_that_registers_after_the_decision_calls_the_termination_off() {
     for node in [registered(Some(EC2_ID), None), registered(None, None)] {
-        let mut ledger = launched().decided();
-        assert_eq!(states(&ledger), ["Terminating"]);
-        assert_eq!(launched().node("n", node).calls(&mut ledger, &[its_vm()]), []);
-        assert!(ledger.machines()[0].state.is_up() && !ledger.machines()[0].never_joined);
+        let mut lifecycle = launched().decided();
+        assert_eq!(states(&lifecycle), ["Terminating"]);
+        assert_eq!(launched().node("n", node).calls(&mut lifecycle, &[its_vm()]), []);
+        assert!(lifecycle.machines()[0].state.is_up() && !lifecycle.machines()[0].never_joined);
     }
 }
 
@@ -121,7 +121,7 @@ fn a_second_vm_under_one_name_is_kept_if_the_node_may_be_its_own() {
     let twin = Vm { id: "i-0def".into(), provider_id: Some("aws:///eu-west-1a/i-0def".into()), ..its_vm() };
     let calls = |provider_id| {
         let world = launched().node("n", registered(Some(provider_id), Some("apps-new")));
-        world.calls(&mut world.ledger(), &[its_vm(), twin.clone()])
+        world.calls(&mut world.lifecycle(), &[its_vm(), twin.clone()])
     };
     assert_eq!(calls("k3s://n"), []);
     assert_eq!(calls(EC2_ID), [Call::Terminate { vm: twin.clone(), with_disk: false }]);
@@ -131,7 +131,7 @@ fn a_second_vm_under_one_name_is_kept_if_the_node_may_be_its_own() {
 fn a_second_vm_does_not_inherit_the_termination_of_the_first() {
     let world = launched().machine("new", json!({"state": "Terminating", "id": "i-0def", "neverJoined": false}));
     let world = world.node("n", registered(Some(EC2_ID), None));
-    assert_eq!(world.calls(&mut world.ledger(), &[its_vm()]), []);
+    assert_eq!(world.calls(&mut world.lifecycle(), &[its_vm()]), []);
 }
 
 #[test]

@@ -1,33 +1,33 @@
 use super::*;
 
-fn operations(ledger: &Ledger, inventory: &Inventory) -> Vec<&'static str> {
-    ledger.calls(inventory).iter().map(Call::operation).collect()
+fn operations(lifecycle: &Lifecycle, inventory: &Inventory) -> Vec<&'static str> {
+    lifecycle.calls(inventory).iter().map(Call::operation).collect()
 }
 
 #[test]
 fn a_launch_is_repeated_until_its_vm_is_listed() {
-    let mut ledger = World::new(&[]).decided();
-    let inventory = ledger.take_inventory(&[], &[]);
-    assert_eq!(ledger.calls(&inventory), [Call::Launch("apps-new".into())]);
-    let inventory = ledger.take_inventory(&[vm("new", VmState::Pending)], &[]);
-    assert_eq!(ledger.calls(&inventory), []);
+    let mut lifecycle = World::new(&[]).decided();
+    let inventory = lifecycle.take_inventory(&[], &[]);
+    assert_eq!(lifecycle.calls(&inventory), [Call::Launch("apps-new".into())]);
+    let inventory = lifecycle.take_inventory(&[vm("new", VmState::Pending)], &[]);
+    assert_eq!(lifecycle.calls(&inventory), []);
     assert_eq!(launch_token("a", "b"), "c14cddc033f64b9dea80ea675cf280a015e672516090a5626781153dc68fea11");
 }
 
 #[test]
 fn refusals_back_off_until_the_infrastructure_is_edited() {
-    let mut ledger = World::new(&[]).ledger();
+    let mut lifecycle = World::new(&[]).lifecycle();
     let pauses = (0..7).map(|_| {
-        ledger.begin(&World::new(&[]).check(), || "new".into());
-        ledger.refused(&Call::Launch("apps-new".into()), "Quota", "no more");
-        assert_eq!(ledger.machines(), []);
-        ledger.pool().status.backoff.as_ref().unwrap().until.unwrap().duration_since(at(0)).as_mins()
+        lifecycle.begin(&World::new(&[]).check(), || "new".into());
+        lifecycle.refused(&Call::Launch("apps-new".into()), "Quota", "no more");
+        assert_eq!(lifecycle.machines(), []);
+        lifecycle.pool().status.backoff.as_ref().unwrap().until.unwrap().duration_since(at(0)).as_mins()
     });
     assert_eq!(pauses.collect::<Vec<_>>(), [1, 2, 4, 8, 16, 30, 30]);
-    let world = World::new(&[]).pool(json!({"status": ledger.pool().status}));
+    let world = World::new(&[]).pool(json!({"status": lifecycle.pool().status}));
     assert_eq!(world.verdict(), "noChange Backoff");
-    assert!(world.ledger().pool().status.backoff.is_some());
-    assert!(world.spec(json!({"infrastructure": {"tags": {"a": "b"}}})).ledger().pool().status.backoff.is_none());
+    assert!(world.lifecycle().pool().status.backoff.is_some());
+    assert!(world.spec(json!({"infrastructure": {"tags": {"a": "b"}}})).lifecycle().pool().status.backoff.is_none());
 }
 
 #[test]
@@ -35,20 +35,20 @@ fn a_tagged_vm_is_adopted_and_of_two_the_one_that_has_not_joined_goes() {
     let world = World::new(&[]).node("twin", json!({}));
     let twin = Vm { machine: "apps-a".into(), ..vm("twin", VmState::Running) };
     let listed = [vm("a", VmState::Running), twin, vm("b", VmState::Stopped), vm("c", VmState::Terminated)];
-    let mut ledger = world.ledger();
-    let inventory = world.confirmed(&mut ledger, &listed);
-    assert_eq!(states(&ledger), ["Launching", "Stopped by ScaleDown"]);
-    assert_eq!(ledger.calls(&inventory), [Call::Terminate { vm: listed[0].clone(), with_disk: false }]);
+    let mut lifecycle = world.lifecycle();
+    let inventory = world.confirmed(&mut lifecycle, &listed);
+    assert_eq!(states(&lifecycle), ["Launching", "Stopped by ScaleDown"]);
+    assert_eq!(lifecycle.calls(&inventory), [Call::Terminate { vm: listed[0].clone(), with_disk: false }]);
 }
 
 #[test]
 fn a_missing_vm_is_given_five_minutes_and_a_live_node_is_never_deleted() {
     for (conditions, deletes_node) in [(json!([]), true), (json!([{"type": "Ready", "status": "True"}]), false)] {
         let world = World::new(&["a"]).node("a", json!({"status": {"conditions": conditions}}));
-        let mut ledger = world.ledger();
+        let mut lifecycle = world.lifecycle();
         let gone = [0, 299, 300].map(|seconds| {
-            ledger.advance(at(seconds));
-            ledger.take_inventory(&[], &world.objects().nodes).gone.pop().map(|(_, node)| node.is_some())
+            lifecycle.advance(at(seconds));
+            lifecycle.take_inventory(&[], &world.objects().nodes).gone.pop().map(|(_, node)| node.is_some())
         });
         assert_eq!(gone, [None, None, Some(deletes_node)]);
     }
@@ -57,19 +57,22 @@ fn a_missing_vm_is_given_five_minutes_and_a_live_node_is_never_deleted() {
 #[test]
 fn outside_changes_are_followed() {
     let world = World::new(&["a"]);
-    let (mut ledger, nodes) = (world.ledger(), world.objects().nodes);
-    let unconfirmed = ledger.take_inventory(&[vm("a", VmState::Stopped)], &nodes);
-    assert_eq!((ledger.chores(&nodes, Some(&unconfirmed)), ledger.to_confirm(&unconfirmed, &nodes).len()), (vec![], 1));
-    let inventory = world.confirmed(&mut ledger, &[vm("a", VmState::Stopped)]);
-    assert_eq!(states(&ledger), ["Stopped by ScaleDown"]);
-    assert_eq!(ledger.chores(&nodes, None), []);
-    assert_eq!(ledger.chores(&nodes, Some(&inventory)), [(&*nodes[0], NodeChore::Delete)]);
+    let (mut lifecycle, nodes) = (world.lifecycle(), world.objects().nodes);
+    let unconfirmed = lifecycle.take_inventory(&[vm("a", VmState::Stopped)], &nodes);
+    assert_eq!(
+        (lifecycle.node_updates(&nodes, Some(&unconfirmed)), lifecycle.to_confirm(&unconfirmed, &nodes).len()),
+        (vec![], 1)
+    );
+    let inventory = world.confirmed(&mut lifecycle, &[vm("a", VmState::Stopped)]);
+    assert_eq!(states(&lifecycle), ["Stopped by ScaleDown"]);
+    assert_eq!(lifecycle.node_updates(&nodes, None), []);
+    assert_eq!(lifecycle.node_updates(&nodes, Some(&inventory)), [(&*nodes[0], NodeUpdate::Delete)]);
 
-    let mut ledger = world.ledger();
-    ledger.observe(&[]);
-    assert_eq!(states(&ledger), ["Starting"]);
-    let inventory = ledger.take_inventory(&[vm("a", VmState::Stopped)], &[]);
-    assert_eq!((states(&ledger), ledger.calls(&inventory)), (vec!["Stopped by ScaleDown".to_owned()], vec![]));
+    let mut lifecycle = world.lifecycle();
+    lifecycle.observe(&[]);
+    assert_eq!(states(&lifecycle), ["Starting"]);
+    let inventory = lifecycle.take_inventory(&[vm("a", VmState::Stopped)], &[]);
+    assert_eq!((states(&lifecycle), lifecycle.calls(&inventory)), (vec!["Stopped by ScaleDown".to_owned()], vec![]));
 }
 
 #[test]
@@ -79,7 +82,8 @@ fn a_new_node_gets_the_labels_that_it_lacks_and_an_old_one_only_the_pools() {
         let world = world
             .machine("a", json!({"since": at(since)}))
             .node("a", json!({"metadata": {"labels": {keys::POOL_LABEL: null}}}));
-        let Some((_, NodeChore::Label(labels))) = world.ledger().chores(&world.objects().nodes, None).pop() else {
+        let Some((_, NodeUpdate::Label(labels))) = world.lifecycle().node_updates(&world.objects().nodes, None).pop()
+        else {
             panic!()
         };
         labels.into_keys().collect::<Vec<_>>()
@@ -94,16 +98,16 @@ fn only_our_own_cordon_is_taken_off() {
     let world =
         World::new(&["a", "b"]).node("a", merge(cordon(), annotated(keys::CORDONED_BY, "apps"))).node("b", cordon());
     let nodes = world.objects().nodes;
-    assert_eq!(world.ledger().chores(&nodes, None), [(&*nodes[0], NodeChore::Uncordon)]);
+    assert_eq!(world.lifecycle().node_updates(&nodes, None), [(&*nodes[0], NodeUpdate::Uncordon)]);
 }
 
 #[test]
 fn a_scale_down_ends_if_a_protected_pod_has_landed() {
     let drain = |by, world: World| {
         let world = world.machine("a", json!({"state": "Draining", "stoppedBy": by, "since": at(0)}));
-        let (mut ledger, objects, pods) = (world.ledger(), world.objects(), decode::<Pod>(&world.pods));
-        let step = ledger.drain("apps-a", &objects.nodes[0], &pods, &Cluster::new(&objects, &world.settings, at(0)));
-        (if let Drain::Evict(pods) = step { Some(pods.len()) } else { None }, ledger.machines()[0].state)
+        let (mut lifecycle, objects, pods) = (world.lifecycle(), world.objects(), decode::<Pod>(&world.pods));
+        let step = lifecycle.drain("apps-a", &objects.nodes[0], &pods, &Cluster::new(&objects, &world.settings, at(0)));
+        (if let Drain::Evict(pods) = step { Some(pods.len()) } else { None }, lifecycle.machines()[0].state)
     };
     let protected = || World::new(&["a"]).pod("p", Some("a"), "0", annotated("trimtab.dev/do-not-evict", "true"));
     assert_eq!(drain("ScaleDown", protected()), (None, MachineState::Running));
@@ -117,19 +121,22 @@ fn a_scale_down_ends_if_a_protected_pod_has_landed() {
 #[test]
 fn volumes_get_a_minute_to_detach_and_a_refusal_puts_the_node_back() {
     let world = World::new(&["a", "b"]);
-    let mut ledger = world.decided();
+    let mut lifecycle = world.decided();
     let seen = [0, 59, 60].map(|seconds| {
-        ledger.advance(at(seconds));
-        ledger.finish_drain("apps-a", true);
-        ledger.machines()[0].state
+        lifecycle.advance(at(seconds));
+        lifecycle.finish_drain("apps-a", true);
+        lifecycle.machines()[0].state
     });
     assert_eq!(seen, [MachineState::Draining, MachineState::Draining, MachineState::Terminating]);
-    let unconfirmed = ledger.take_inventory(&[vm("a", VmState::Running)], &world.objects().nodes);
-    assert_eq!(ledger.calls(&unconfirmed), []);
+    let unconfirmed = lifecycle.take_inventory(&[vm("a", VmState::Running)], &world.objects().nodes);
+    assert_eq!(lifecycle.calls(&unconfirmed), []);
     let drained = world.node("a", json!({"spec": {"unschedulable": true}}));
-    let inventory = drained.confirmed(&mut ledger, &[vm("a", VmState::Running)]);
-    ledger.refused(&ledger.calls(&inventory)[0], "Invalid", "termination protection");
-    assert_eq!((ledger.machines()[0].state, ledger.machines()[0].skip_until), (MachineState::Running, Some(at(1860))));
+    let inventory = drained.confirmed(&mut lifecycle, &[vm("a", VmState::Running)]);
+    lifecycle.refused(&lifecycle.calls(&inventory)[0], "Invalid", "termination protection");
+    assert_eq!(
+        (lifecycle.machines()[0].state, lifecycle.machines()[0].skip_until),
+        (MachineState::Running, Some(at(1860)))
+    );
 }
 
 #[test]
@@ -138,28 +145,28 @@ fn only_the_disk_of_a_vm_that_is_known_never_to_have_joined_is_deleted() {
         let disk = json!({"id": "disk", "sizeGiB": 9});
         let machine = json!({"state": "Launching", "node": null, "neverJoined": never_joined, "dataDisk": disk});
         let world = World::new(&[]).machine("a", machine);
-        let mut ledger = world.decided();
-        let inventory = world.confirmed(&mut ledger, &[vm("a", VmState::Running)]);
+        let mut lifecycle = world.decided();
+        let inventory = world.confirmed(&mut lifecycle, &[vm("a", VmState::Running)]);
         assert_eq!(
-            ledger.calls(&inventory),
+            lifecycle.calls(&inventory),
             [Call::Terminate { vm: vm("a", VmState::Running), with_disk: never_joined }]
         );
-        ledger.forget("apps-a");
-        assert_eq!(ledger.pool().status.retained_disks.is_empty(), never_joined);
+        lifecycle.forget("apps-a");
+        assert_eq!(lifecycle.pool().status.retained_disks.is_empty(), never_joined);
     }
 }
 
 #[test]
 fn cluster_api_stops_by_deleting_and_starts_under_a_new_name() {
     let world = World::new(&[]).spec(cluster_api());
-    let mut ledger = world.clone().machine("a", json!({"state": "Stopping", "stoppedBy": "Power"})).ledger();
+    let mut lifecycle = world.clone().machine("a", json!({"state": "Stopping", "stoppedBy": "Power"})).lifecycle();
     let drained = world.clone().node("a", json!({"spec": {"unschedulable": true}}));
-    let inventory = drained.confirmed(&mut ledger, &[vm("a", VmState::Running)]);
-    assert_eq!(operations(&ledger, &inventory), ["terminate"]);
-    ledger.forget("apps-a");
-    ledger.advance(at(9000));
-    assert!(ledger.take_inventory(&[], &[]).gone.is_empty() && !ledger.is_between_states());
+    let inventory = drained.confirmed(&mut lifecycle, &[vm("a", VmState::Running)]);
+    assert_eq!(operations(&lifecycle, &inventory), ["terminate"]);
+    lifecycle.forget("apps-a");
+    lifecycle.advance(at(9000));
+    assert!(lifecycle.take_inventory(&[], &[]).gone.is_empty() && !lifecycle.is_between_states());
 
-    let started = world.pool(json!({"status": ledger.pool().status})).decided();
+    let started = world.pool(json!({"status": lifecycle.pool().status})).decided();
     assert_eq!((&*started.machines()[0].name, states(&started)), ("apps-new", vec!["Launching".to_owned()]));
 }

@@ -103,10 +103,10 @@ fn a_drain_waits_for_the_volume_of_a_claim_that_has_gone() {
     let mut world = claimed(volume_on("a"), "web-1-scratch", Some("web-1"));
     world.claims.clear();
     let world = world.machine("a", json!({"state": "Draining", "stoppedBy": "ScaleDown", "since": at(0)}));
-    let (mut ledger, objects) = (world.ledger(), world.objects());
-    let step = ledger.drain("apps-a", &objects.nodes[1], &[], &Cluster::new(&objects, &world.settings, at(0)));
+    let (mut lifecycle, objects) = (world.lifecycle(), world.objects());
+    let step = lifecycle.drain("apps-a", &objects.nodes[1], &[], &Cluster::new(&objects, &world.settings, at(0)));
     assert_eq!(step, Drain::Empty);
-    let step = ledger.drain("apps-a", &objects.nodes[0], &[], &Cluster::new(&objects, &world.settings, at(0)));
+    let step = lifecycle.drain("apps-a", &objects.nodes[0], &[], &Cluster::new(&objects, &world.settings, at(0)));
     assert_eq!(step, Drain::Evict(Vec::new()));
 }
 
@@ -161,14 +161,14 @@ fn the_node_of_a_stopped_or_vanished_vm_is_kept_while_it_has_data() {
     for has_data in [false, true] {
         let world = late().machine("a", json!({"state": "Stopped", "stoppedBy": "ScaleDown"}));
         let world = world.volume(volume_on(if has_data { "a" } else { "b" }));
-        let (mut ledger, nodes) = (world.decided(), world.objects().nodes);
-        let inventory = world.confirmed(&mut ledger, &[vm("a", VmState::Stopped), vm("b", VmState::Running)]);
-        assert_eq!(ledger.chores(&nodes, Some(&inventory)).is_empty(), has_data);
-        assert_eq!(ledger.is_surprised_by(&nodes), !has_data);
+        let (mut lifecycle, nodes) = (world.decided(), world.objects().nodes);
+        let inventory = world.confirmed(&mut lifecycle, &[vm("a", VmState::Stopped), vm("b", VmState::Running)]);
+        assert_eq!(lifecycle.node_updates(&nodes, Some(&inventory)).is_empty(), has_data);
+        assert_eq!(lifecycle.disagrees_with_nodes(&nodes), !has_data);
 
-        ledger.take_inventory(&[vm("b", VmState::Running)], &nodes);
-        ledger.advance(at(300));
-        assert_eq!(ledger.take_inventory(&[vm("b", VmState::Running)], &nodes).gone[0].1.is_none(), has_data);
+        lifecycle.take_inventory(&[vm("b", VmState::Running)], &nodes);
+        lifecycle.advance(at(300));
+        assert_eq!(lifecycle.take_inventory(&[vm("b", VmState::Running)], &nodes).gone[0].1.is_none(), has_data);
     }
 }
 
@@ -176,13 +176,13 @@ fn the_node_of_a_stopped_or_vanished_vm_is_kept_while_it_has_data() {
 fn a_termination_that_is_stored_is_called_off_if_data_has_appeared() {
     let going = json!({"state": "Terminating", "stoppedBy": "ScaleDown"});
     let world = World::new(&["a"]).machine("a", going).node("a", json!({"spec": {"unschedulable": true}}));
-    assert_eq!(world.calls(&mut world.ledger(), &[vm("a", VmState::Running)]).len(), 1);
+    assert_eq!(world.calls(&mut world.lifecycle(), &[vm("a", VmState::Running)]).len(), 1);
 
     let world = world.volume(volume_on("a"));
     for (state, expected) in [(VmState::Running, "Running"), (VmState::Stopped, "Stopped by ScaleDown")] {
-        let mut ledger = world.ledger();
-        assert_eq!(world.calls(&mut ledger, &[vm("a", state)]), []);
-        assert_eq!(states(&ledger), [expected]);
+        let mut lifecycle = world.lifecycle();
+        assert_eq!(world.calls(&mut lifecycle, &[vm("a", state)]), []);
+        assert_eq!(states(&lifecycle), [expected]);
     }
 }
 
@@ -200,6 +200,6 @@ fn a_node_that_has_registered_again_may_not_have_its_drivers_label_yet() {
 
 #[test]
 fn a_vm_that_is_stopped_again_for_its_data_makes_way_for_a_new_one() {
-    let ledger = late().volume(volume_on("a")).decided();
-    assert_eq!(states(&ledger), ["Running", "Stopping by ScaleDown"]);
+    let lifecycle = late().volume(volume_on("a")).decided();
+    assert_eq!(states(&lifecycle), ["Running", "Stopping by ScaleDown"]);
 }

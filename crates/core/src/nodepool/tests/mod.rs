@@ -155,20 +155,20 @@ impl World {
         words.collect::<Vec<_>>().join(" ")
     }
 
-    fn ledger(&self) -> Ledger {
-        Ledger::open(decode(&self.pools).remove(0), &self.settings, at(0)).unwrap()
+    fn lifecycle(&self) -> Lifecycle {
+        Lifecycle::open(decode(&self.pools).remove(0), &self.settings, at(0)).unwrap()
     }
 
     /// Takes in a list of VMs and does all that follows from it, up to the calls. Returns the calls that are due.
-    fn calls(&self, ledger: &mut Ledger, listed: &[Vm]) -> Vec<Call> {
-        let inventory = self.confirmed(ledger, listed);
-        ledger.calls(&inventory)
+    fn calls(&self, lifecycle: &mut Lifecycle, listed: &[Vm]) -> Vec<Call> {
+        let inventory = self.confirmed(lifecycle, listed);
+        lifecycle.calls(&inventory)
     }
 
-    fn confirmed(&self, ledger: &mut Ledger, listed: &[Vm]) -> Inventory {
+    fn confirmed(&self, lifecycle: &mut Lifecycle, listed: &[Vm]) -> Inventory {
         let objects = self.objects();
-        let mut inventory = ledger.take_inventory(listed, &objects.nodes);
-        ledger.confirm(&mut inventory, &Cluster::new(&objects, &self.settings, at(0)));
+        let mut inventory = lifecycle.take_inventory(listed, &objects.nodes);
+        lifecycle.confirm(&mut inventory, &Cluster::new(&objects, &self.settings, at(0)));
         inventory
     }
 
@@ -178,12 +178,12 @@ impl World {
         conditions.filter(|each| each.r#type == r#type && each.holds()).map(|each| each.message).next()
     }
 
-    /// The ledger after one check has been entered.
-    fn decided(&self) -> Ledger {
-        let (mut ledger, check) = (self.ledger(), self.check());
-        let acted = ledger.begin(&check, || "new".to_owned());
-        ledger.record(&check, acted);
-        ledger
+    /// The lifecycle after one check has been entered.
+    fn decided(&self) -> Lifecycle {
+        let (mut lifecycle, check) = (self.lifecycle(), self.check());
+        let acted = lifecycle.begin(&check, || "new".to_owned());
+        lifecycle.record(&check, acted);
+        lifecycle
     }
 }
 
@@ -233,10 +233,10 @@ fn vm(node: &str, state: VmState) -> Vm {
 }
 
 /// Each machine's state, and who stopped it.
-fn states(ledger: &Ledger) -> Vec<String> {
+fn states(lifecycle: &Lifecycle) -> Vec<String> {
     let state = |machine: &Machine| match machine.stopped_by {
         Some(by) => format!("{:?} by {by:?}", machine.state),
         None => format!("{:?}", machine.state),
     };
-    ledger.machines().iter().map(state).collect()
+    lifecycle.machines().iter().map(state).collect()
 }

@@ -44,7 +44,7 @@ fn two_pools_that_stop_together_keep_one_dns_pod() {
 fn stopping_warns_of_pods_that_will_move() {
     let mut world = pinned(&["a"]).pod("p", Some("a"), "0", json!({}));
     world.pools.push(merge(World::new(&[]).pools.remove(0), json!({"metadata": {"name": "spare"}})));
-    let reasons: Vec<_> = world.decided().take_notices().into_iter().map(|notice| notice.reason).collect();
+    let reasons: Vec<_> = world.decided().take_events().into_iter().map(|event| event.reason).collect();
     assert_eq!(reasons, ["PoolStopped", "PodsWillMove"]);
 }
 
@@ -59,8 +59,8 @@ fn starting_brings_back_what_the_maximum_allows() {
 fn a_start_in_mid_stop_launches_nothing() {
     let leaving = |state| World::new(&["a"]).machine("a", json!({"state": state, "stoppedBy": "Power"}));
     assert_eq!(leaving("Stopping").verdict(), "noChange Removing");
-    let ledger = leaving("Draining").decided();
-    assert_eq!((ledger.machines()[0].state, ledger.machines()[0].skip_until), (MachineState::Running, None));
+    let lifecycle = leaving("Draining").decided();
+    assert_eq!((lifecycle.machines()[0].state, lifecycle.machines()[0].skip_until), (MachineState::Running, None));
 }
 
 #[test]

@@ -65,8 +65,8 @@ fn the_window_restarts_after_an_outage_an_edit_and_a_removal() {
 
 #[test]
 fn a_node_that_is_not_ready_does_not_make_up_the_minimum() {
-    let ledger = World::new(&["a", "b"]).node("b", json!({"status": {"conditions": []}})).decided();
-    let status = &ledger.pool().status;
+    let lifecycle = World::new(&["a", "b"]).node("b", json!({"status": {"conditions": []}})).decided();
+    let status = &lifecycle.pool().status;
     assert_eq!(status.autoscaler.last_decision.as_ref().unwrap().reason, "AtMinimum");
     assert!(status.conditions.iter().any(|condition| condition.r#type == "Degraded" && condition.holds()));
 }

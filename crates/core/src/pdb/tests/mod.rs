@@ -96,8 +96,7 @@ impl Cluster {
     fn summary(&self) -> Vec<String> {
         let line = |decision: &Decision<'_>| {
             let budget = decision.target.iter().map(|target| target.budget.to_string());
-            let warnings =
-                decision.notices.iter().filter(|it| it.reason.is_warning()).map(|it| format!("!{}", it.reason));
+            let warnings = decision.events.iter().filter(|it| it.is_warning).map(|it| format!("!{}", it.reason));
             [decision.reason.to_string()].into_iter().chain(budget).chain(warnings).collect::<Vec<_>>().join(" ")
         };
         self.decide(|decisions| decisions.iter().map(line).collect())

@@ -2,20 +2,12 @@
 
 use super::named::named;
 
-/// A fact about a workload that holds until something changes. The controller makes an Event of it when it first holds.
-#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-#[non_exhaustive]
-pub struct Notice {
-    /// The cause.
-    pub reason: NoticeReason,
-    /// The details and, for a warning, the remedy.
-    pub message: String,
-}
+pub(super) type Event = crate::event::Event<EventReason>;
 
 named! {
-    /// The reason of a [`Notice`]. Each cause has its own, since Events with one reason are folded together.
+    /// The reason of an Event. Each cause has its own, since Events with one reason are folded together.
     #[non_exhaustive]
-    pub enum NoticeReason {
+    pub enum EventReason {
         /// The annotation asks for less than the policy's floor.
         BelowMinimum,
         /// The PDB allows no eviction even with every pod healthy.
@@ -51,9 +43,9 @@ named! {
     }
 }
 
-impl NoticeReason {
+impl EventReason {
     /// Whether a person should look.
-    pub fn is_warning(self) -> bool {
+    fn is_warning(self) -> bool {
         !matches!(
             self,
             Self::AnnotationAccepted
@@ -64,7 +56,7 @@ impl NoticeReason {
         )
     }
 
-    pub(super) fn with(self, message: impl Into<String>) -> Notice {
-        Notice { reason: self, message: message.into() }
+    pub(super) fn with(self, message: impl Into<String>) -> Event {
+        Event { reason: self, is_warning: self.is_warning(), message: message.into() }
     }
 }
