@@ -13,8 +13,8 @@ spec:
     - alert: TrimtabEvictionLoop
       annotations:
         description: >-
-          Evicted pods come back unchanged, and the eviction back-off holds them. Check the
-          VPA's admission webhook.
+          Evicted pods come back unchanged, and the eviction back-off holds them. Check
+          the VPA's admission webhook.
         summary: >-
           Pods of the VPA {{ $labels.vpa_namespace }}/{{ $labels.vpa_name }} come back
           unchanged
