@@ -9,6 +9,7 @@ use trimtab_core::object::Key;
 use trimtab_core::pod::Pod;
 use trimtab_core::vpa::Vpa;
 use trimtab_runtime::Versioned;
+use trimtab_runtime::cache::State;
 
 /// One namespace at one moment.
 #[derive(Default)]
@@ -34,7 +35,7 @@ impl Input {
             vpas: caches.vpas.readable(namespace),
             nodes: hosts.into_iter().filter_map(|name| caches.nodes.peek(&Key::cluster_wide(name))).collect(),
             budgets: caches.budgets.readable(namespace),
-            has_unknown_budgets: caches.budgets.list(namespace).is_err(),
+            has_unknown_budgets: caches.budgets.state() != State::Synced || caches.budgets.list(namespace).is_err(),
             ..Self::gather_for_admission(caches, namespace)
         }
     }

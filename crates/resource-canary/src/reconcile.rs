@@ -9,13 +9,18 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::time::Duration;
 use trimtab_core::canary::{self, Canary, Decision, Feedback, Reason, Write};
 use trimtab_core::object::Key;
 use trimtab_runtime::queue::Reconciled;
-use trimtab_runtime::{Api, ApiError};
+use trimtab_runtime::{Api, ApiError, NamespaceLocks};
 
 /// The wait for a cache that is behind. Its watch usually ends the wait sooner.
 const SOON: SignedDuration = SignedDuration::from_secs(1);
+/// A budget can gain room, or become readable, without any change that wakes the canary.
+const BUDGET_RECHECK: SignedDuration = SignedDuration::from_secs(5);
+/// How long other canaries wait for the cache to show a resize that may restart a pod.
+const RESTART_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Controller {
     api: Api,
@@ -23,16 +28,29 @@ pub struct Controller {
     prometheus: Prometheus,
     settings: RefCell<canary::Settings>,
     memories: RefCell<BTreeMap<Key, Memory>>,
+    namespace_locks: NamespaceLocks,
+}
+
+enum Step {
+    Done { recheck_at: Option<Timestamp> },
+    NeedsLock,
 }
 
 impl Controller {
     pub fn new(api: Api, context: Context, prometheus: Prometheus, settings: canary::Settings) -> Self {
-        Self { api, context, prometheus, settings: settings.into(), memories: RefCell::default() }
+        Self {
+            api,
+            context,
+            prometheus,
+            settings: settings.into(),
+            memories: RefCell::default(),
+            namespace_locks: NamespaceLocks::default(),
+        }
     }
 
     pub async fn reconcile(&self, key: Key) -> Reconciled {
         let mut memory = self.memories.borrow_mut().remove(&key).unwrap_or_default();
-        let result = self.decide_and_apply(&key, &mut memory).await;
+        let result = self.take_turn(&key, &mut memory).await;
         if self.context.caches.canaries.peek(&key).is_some() {
             self.memories.borrow_mut().insert(key, memory);
         }
@@ -42,10 +60,26 @@ impl Controller {
         }
     }
 
-    async fn decide_and_apply(&self, key: &Key, memory: &mut Memory) -> Reconciled {
+    /// Canaries may share a budget. So one that is about to restart a pod decides again under its namespace's lock, and
+    /// keeps that until the cache shows the resize to the others.
+    async fn take_turn(&self, key: &Key, memory: &mut Memory) -> Reconciled {
+        let mut lock = None;
+        loop {
+            let step = self.decide_and_apply(key, memory, lock.is_some()).await;
+            if lock.is_some() {
+                memory.pending.catch_up(RESTART_WAIT).await;
+            }
+            match step? {
+                Step::Done { recheck_at } => return Ok(recheck_at),
+                Step::NeedsLock => lock = Some(self.namespace_locks.acquire(&key.namespace).await),
+            }
+        }
+    }
+
+    async fn decide_and_apply(&self, key: &Key, memory: &mut Memory, has_lock: bool) -> anyhow::Result<Step> {
         let (context, now) = (&self.context, Timestamp::now());
         if !memory.pending.is_caught_up() || !context.caches.store.is_synced() {
-            return Ok(Some(now + SOON));
+            return Ok(Step::Done { recheck_at: Some(now + SOON) });
         }
         let input = Input::gather(&context.caches, &key.namespace);
         let mut writes = Writes { context, input: &input, key, memory, now };
@@ -53,24 +87,30 @@ impl Controller {
             for workload in input.snapshot().held_by(&key.name) {
                 writes.release(&workload).await?;
             }
-            return Ok(None);
+            return Ok(Step::Done { recheck_at: None });
         };
 
         let decision = self.decide(canary, &input, &mut writes, now).await?;
         let Decision { action, reason, message, .. } = &decision;
         if context.writer.is_dry_run() && !decision.writes.is_empty() {
             tracing::info!(object = %key, %action, %reason, "dry run: {message}");
-            return Ok(decision.recheck_at);
+            return Ok(Step::Done { recheck_at: decision.recheck_at });
+        }
+        let resizes =
+            || decision.writes.iter().filter_map(|it| if let Write::Resize(it) = it { Some(it) } else { None });
+        if !has_lock && resizes().any(|it| input.pod(&it.pod).is_some_and(|pod| pod.may_restart_on_resize())) {
+            return Ok(Step::NeedsLock);
         }
         if !confirm::pods(&self.api, &context.caches, &input, &key.namespace, &decision.pods_to_confirm).await? {
             tracing::debug!(object = %key, %action, %reason, "waiting for the cache of pods to catch up");
-            return Ok(Some(now + SOON));
+            return Ok(Step::Done { recheck_at: Some(now + SOON) });
         }
         tracing::debug!(object = %key, %action, %reason, "{message}");
         writes.apply(canary, &decision).await?;
         // A resize that was refused, or that changed nothing, wakes nobody.
-        let has_resized = decision.writes.iter().any(|write| matches!(write, Write::Resize(_)));
-        Ok(if has_resized { Some(now + SOON) } else { decision.recheck_at })
+        let after_resize = resizes().next().map(|_| now + SOON);
+        let after_budget = (*reason == Reason::PdbBlocked).then(|| now + BUDGET_RECHECK);
+        Ok(Step::Done { recheck_at: after_resize.or(after_budget.into_iter().chain(decision.recheck_at).min()) })
     }
 
     /// Decides, and decides again with the answer if the decision has a question.

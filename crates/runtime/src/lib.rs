@@ -20,6 +20,7 @@ pub mod webhook;
 mod backoff;
 mod completions;
 mod logging;
+mod namespace_locks;
 mod writer;
 
 pub use api::{Api, ApiError, Patch, Query, Versioned};
@@ -28,6 +29,7 @@ pub use backoff::Backoff;
 pub use cache::{Cache, Store};
 pub use events::{Event, Events};
 pub use metrics::Metrics;
+pub use namespace_locks::NamespaceLocks;
 pub use queue::{Queue, Workers};
 pub use writer::{PendingWrites, Writer, Written};
 

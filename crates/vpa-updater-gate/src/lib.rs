@@ -6,7 +6,6 @@ mod custom;
 mod file_scales;
 mod gather;
 mod metrics;
-mod namespace_locks;
 mod rate_limiter;
 mod reconcile;
 mod report;

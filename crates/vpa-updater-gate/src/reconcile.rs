@@ -9,7 +9,6 @@ use crate::cli::Cli;
 use crate::custom::{CustomKinds, Discovery};
 use crate::gather::{Gathered, Gatherer, KeptScale};
 use crate::metrics::Metrics;
-use crate::namespace_locks::NamespaceLocks;
 use crate::rate_limiter::RateLimiter;
 use crate::report::{self, Reported};
 use crate::source::Source;
@@ -23,7 +22,7 @@ use std::time::{Duration, Instant};
 use trimtab_core::object::{Key, Text};
 use trimtab_core::vpa::{Decision, History, Outcome, Pass, Reason, Settings, Vpa};
 use trimtab_runtime::queue::Reconciled;
-use trimtab_runtime::{Api, App, Backoff, Events, Writer, lock};
+use trimtab_runtime::{Api, App, Backoff, Events, NamespaceLocks, Writer, lock};
 
 /// The wait after a pod turned out to have changed. It grows only if the API server keeps saying so.
 const AFTER_CONFLICT: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(30) };
@@ -39,8 +38,7 @@ pub struct Controller {
     gatherer: Gatherer,
     rate_limiter: Mutex<RateLimiter>,
     memories: Mutex<BTreeMap<Key, Memory>>,
-    /// A contested reconcile holds its lock from reading to acting, since one budget or LeaderWorkerSet can have
-    /// several VPAs.
+    /// Held from reading to acting when another VPA may share a budget or a LeaderWorkerSet with this one.
     namespace_locks: NamespaceLocks,
 }
 

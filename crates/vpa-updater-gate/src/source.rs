@@ -10,7 +10,7 @@ use trimtab_core::pod::Pod;
 use trimtab_core::workload::Workload;
 use trimtab_runtime::{Api, Cache, Query, Versioned};
 
-/// The reads for one decision. Each is made once.
+/// Reads pods and workloads for one decision, and remembers each answer.
 pub struct Source<'a> {
     pub namespace: &'a Text,
     caches: &'a Caches,
@@ -58,7 +58,7 @@ impl<'a> Source<'a> {
         Ok(self.workloads[&id].1.clone())
     }
 
-    /// The pods that the selector `labels` matches. `is_selected` must say the same.
+    /// The pods that match `labels`. The cache is filtered with `is_selected`, which must match the same pods.
     pub async fn pods(
         &mut self,
         labels: String,

@@ -26,7 +26,7 @@ pub struct Caches {
     pub budgets: Cache<Budget>,
     /// Watched only for the annotation of a canary; the rest of a Rollout comes from its Scale.
     pub rollouts: Cache<Workload>,
-    /// The key and the cache of the admission controller's Lease, if it is tested.
+    /// The key and the cache of the admission controller's Lease; `None` if the updater does not check it.
     pub admission: Option<(Key, Cache<AdmissionLease>)>,
     workloads: Vec<(&'static Kind, Cache<Workload>)>,
     /// Each VPA's target and then its own name, so that a workload finds its VPAs without a scan.
@@ -44,8 +44,8 @@ impl Caches {
         Self::new(builder, admission_lease, false)
     }
 
-    /// Holds ignored namespaces too, so that `explain` can say that they are. A user who may list only workloads, pods
-    /// and VPAs still gets an answer.
+    /// Holds ignored namespaces too, so that `explain` can report their pods as ignored. A user who may list
+    /// only workloads, pods and VPAs still gets an answer.
     pub fn to_explain(namespace: Option<&str>, admission_lease: Option<Key>) -> Self {
         Self::new(Builder { store: Store::default(), namespace, covered: None }, admission_lease, true)
     }
@@ -58,12 +58,15 @@ impl Caches {
             packer.pack(pod)
         };
         Self {
-            vpas: builder.unlabelled(Query::all(Kind::VERTICAL_POD_AUTOSCALER), |vpa: &mut Vpa| &mut vpa.metadata),
+            vpas: builder
+                .cache_without_labels(Query::all(Kind::VERTICAL_POD_AUTOSCALER), |vpa: &mut Vpa| &mut vpa.metadata),
             pods: builder.cache(Query::all(Kind::POD), |pod: &mut Pod| &mut pod.metadata, pack),
             workloads: WELL_KNOWN.iter().map(|kind| (kind, builder.workloads(Query::all(kind.clone())))).collect(),
             rollouts: builder.workloads(Query::all(Kind::ROLLOUT).optional()),
-            limit_ranges: builder.unlabelled(limits(Kind::LIMIT_RANGE), |it: &mut LimitRange| &mut it.metadata),
-            budgets: builder.unlabelled(limits(Kind::POD_DISRUPTION_BUDGET), |it: &mut Budget| &mut it.metadata),
+            limit_ranges: builder
+                .cache_without_labels(limits(Kind::LIMIT_RANGE), |it: &mut LimitRange| &mut it.metadata),
+            budgets: builder
+                .cache_without_labels(limits(Kind::POD_DISRUPTION_BUDGET), |it: &mut Budget| &mut it.metadata),
             admission: admission_lease.map(|key| {
                 let cache = builder.store.cache([limits(Kind::LEASE).within(&*key.namespace).named(&key.name)], Some);
                 (key, cache)
@@ -195,7 +198,7 @@ impl Builder<'_> {
         })
     }
 
-    fn unlabelled<T>(&mut self, query: Query, metadata: fn(&mut T) -> &mut Meta) -> Cache<T>
+    fn cache_without_labels<T>(&mut self, query: Query, metadata: fn(&mut T) -> &mut Meta) -> Cache<T>
     where
         T: DeserializeOwned + Send + Sync + 'static,
     {

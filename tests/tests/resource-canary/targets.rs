@@ -57,7 +57,7 @@ fn a_sidecar_that_restarts_by_policy_is_resized_and_aborted() {
     );
     t.wait("pdb/web", |pdb| pdb["status"]["currentHealthy"] == 1);
     t.patch("rcan/web", json!({"spec": {"safety": {"allowContainerRestart": true}}}));
-    wait_for(&t, "web", "Resizing", "PdbBlocked");
+    wait_for(&t, "web", "Waiting", "PdbBlocked");
     assert_eq!(sidecar()["restartCount"], 0);
 
     t.patch("pdb/web", json!({"spec": {"maxUnavailable": 1}}));

@@ -76,7 +76,7 @@ pub fn steady(pass: &Pass<'_>, target: &Target<'_>) -> Flow {
     Continue(())
 }
 
-/// Waits until the first step has enough pods, and asks for a dry run of its first resize.
+/// Waits until the first step has enough pods and a budget lets one restart, and asks for a dry run of its first resize.
 pub fn first_step<'a>(pass: &mut Pass<'a>, target: &Target<'a>, candidate: &Candidate) -> Flow {
     let selectable = progress::selectable(pass, target, &candidate.values);
     let needed = progress::pods_by_step(pass.spec, target)[0].min(target.ready_pods());
@@ -85,6 +85,10 @@ pub fn first_step<'a>(pass: &mut Pass<'a>, target: &Target<'a>, candidate: &Cand
             format!("the first step needs {needed} of the pods to be {}", progress::describe_selectable(pass));
         return wait(Reason::InitialDelay, message);
     };
+    let blockers = selectable.iter().map(|pod| pass.restarts.blocker(pod, &candidate.values));
+    if let Some(mut blockers) = blockers.collect::<Option<Vec<_>>>() {
+        return wait(Reason::PdbBlocked, blockers.swap_remove(0));
+    }
     if let Some(refusal) = pass.feedback.refusal(first, Purpose::Trial, &candidate.values, pass.now)
         && !pass.reached(refusal.expires_at())
     {

@@ -28,8 +28,8 @@ impl<'a> Restarts<'a> {
         let name = &pod.metadata.name;
         let Some(disruptions) = &self.0 else {
             return Some(format!(
-                "pod {name} would restart, and the PodDisruptionBudgets cannot be read; check that the controller \
-                 may list and watch them"
+                "pod {name} would restart, and the PodDisruptionBudgets cannot be read; check the right to \
+                 list and watch them"
             ));
         };
         disruptions.check(pod, Cause::Restart).err().map(|blocked| format!("pod {name} would restart, but {blocked}"))

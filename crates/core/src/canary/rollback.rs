@@ -48,6 +48,15 @@ pub fn resume(pass: &mut Pass<'_>, run: &mut Run<'_>, mut rollback: Rollback) ->
         let phase = if rollback.denied { Phase::Failed } else { Phase::Idle };
         return Verdict::new(Action::None, Reason::RolledBack, message).then(phase);
     };
+    let blockers = outstanding.iter().map(|it| pass.restarts.blocker(it.pod, it.next.as_ref()?));
+    if let Some(mut blockers) = blockers.collect::<Option<Vec<_>>>() {
+        return Verdict::new(Action::Wait, Reason::PdbBlocked, blockers.swap_remove(0)).then(Phase::RollingBack);
+    }
+    // The wait for a budget does not count against `resizeTimeout`.
+    if pass.had_reason("Ready", Reason::PdbBlocked) {
+        rollback.since = pass.now;
+        run.record.rollback = Some(rollback);
+    }
     let (names, timeout) = (pods::list(outstanding.iter().map(|it| it.pod)), pass.spec.rollout.resize_timeout);
     let is_stuck = pass.elapsed(timeout, rollback.since);
     let stuck = format!("not restored within {timeout}: delete {names}{}", obstacle(pass, first));
@@ -62,13 +71,12 @@ pub fn resume(pass: &mut Pass<'_>, run: &mut Run<'_>, mut rollback: Rollback) ->
         }
         return Verdict::new(Action::Error, Reason::RollbackStuck, stuck).then(Phase::RollbackStuck);
     }
-    if outstanding.iter().all(|it| it.next.is_none()) {
+    if outstanding
+        .iter()
+        .all(|it| it.next.as_ref().is_none_or(|values| pass.restarts.blocker(it.pod, values).is_some()))
+    {
         let message = format!("waiting for the rollback of {names}{}", obstacle(pass, first));
         return Verdict::new(Action::Wait, Reason::RollbackInProgress, message).then(Phase::RollingBack);
-    }
-    let mut blockers = outstanding.iter().filter_map(|it| pass.restarts.blocker(it.pod, it.next.as_ref()?));
-    if let Some(blocker) = blockers.next().filter(|_| sent.is_empty()) {
-        return Verdict::new(Action::Wait, Reason::PdbBlocked, blocker).then(Phase::RollingBack);
     }
     pass.show_pods(sent);
     pass.details.denied = Some(rollback.denied);

@@ -81,6 +81,17 @@ fn a_restart_that_is_yet_to_come_uses_a_disruption() {
 }
 
 #[test]
+fn a_change_that_the_kernel_rounds_away_still_restarts() {
+    let pod = resized("web-0", "110m", None);
+    let container = &pod.spec.containers[0];
+    let restarts = |cpu: &str| {
+        container
+            .restarts_between(pod.resources_in_force(container), from_value(json!({"limits": {"cpu": cpu}})).unwrap())
+    };
+    assert_eq!(["110m", "105m"].map(restarts), [false, true]);
+}
+
+#[test]
 fn each_recorded_disruption_leaves_one_less() {
     let (budgets, pod) = ([with_room(2)], pod("Running", "True"));
     let mut disruptions = Disruptions::new(&budgets, []);

@@ -44,7 +44,8 @@ impl Method {
         clock: &Clock,
     ) -> Result<Self, Refusal> {
         let Some(obstacle) = obstacle(pod, containers, mode, settings, clock).or(refused.map(Obstacle::Failed)) else {
-            let restarts = |it: &Managed<'_>| it.spec.restarts_between(it.update.current, it.update.after());
+            let restarts =
+                |it: &Managed<'_>| it.spec.restarts_between(it.update.current, it.update.over(it.spec.resources));
             let restarting = containers.iter().any(restarts);
             return Ok(if mode.resizes() { Self::Resize { restarting } } else { Self::Evict { fallback: None } });
         };

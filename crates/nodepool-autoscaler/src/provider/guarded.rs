@@ -1,4 +1,4 @@
-//! What holds for every provider: calls end in time, errors show no secret, and what is done already is not sent.
+//! Wraps every provider: limits each call to 30 s, removes secrets from errors, and skips updates that change nothing.
 
 use std::time::Duration;
 
@@ -34,7 +34,7 @@ impl Provider for Guarded {
 
     async fn list(&self, known: &[Known<'_>]) -> Result<Vec<Vm>> {
         let mut vms = self.call(self.inner.list(known), None).await?;
-        // Pages can overlap while VMs come and go, and a VM listed twice would pass for its own double.
+        // Pages can overlap while VMs come and go, and a VM listed twice would look like two VMs for one machine.
         vms.sort_by(|a, b| (&a.machine, &a.id).cmp(&(&b.machine, &b.id)));
         vms.dedup_by(|a, b| a.id == b.id);
         Ok(vms)

@@ -37,7 +37,7 @@ pub fn detail(pool: &NodePool, stored: &Value, averages: Option<Averages>, can_e
     ] {
         let block = &mut status["autoscaler"];
         block[format!("{name}Percent")] = json!(percent);
-        // The stored ones lag an edit until the next check.
+        // The target and threshold in the status lag an edit until the next check, so take them from the spec.
         if let Some(target) = target {
             block[format!("{name}Target")] = json!(target);
             block[format!("{name}Threshold")] = json!(threshold(target));

@@ -238,7 +238,9 @@ fn a_restarting_rollback_takes_unready_pods_first_and_lets_each_recover() {
 #[test]
 fn a_step_that_restarts_a_pod_waits_for_its_budget_however_long() {
     let mut world = restarting_world();
-    let blocked = world.set_budget(0).run_until(Reason::PdbBlocked);
+    world.set_budget(0).expect("wait PdbBlocked Waiting");
+    world.set_budget(1).run_until(Reason::CandidateReady);
+    let blocked = world.set_budget(0).expect("wait PdbBlocked Resizing");
     assert!(blocked.message.contains("PodDisruptionBudget web has 0 disruptions left"), "{}", blocked.message);
     world.wait(86_400).expect("wait PdbBlocked Resizing");
     world.set_budget(1).has_unknown_budgets = true;
@@ -271,8 +273,20 @@ fn a_rollback_restarts_no_more_ready_pods_than_the_budget_allows() {
     world.kubelets().expect("wait PdbBlocked RollingBack");
     assert_eq!(resizes(&world.set_budget(1).pass()).len(), 1);
     hold_back(&mut world.pods[0], "Deferred");
-    world.expect("wait PdbBlocked RollingBack");
+    world.expect("wait RollbackInProgress RollingBack");
     world.kubelets().run_until(Reason::RolledBack);
+}
+
+#[test]
+fn a_rollback_that_waits_for_its_budget_is_neither_stuck_nor_abandoned() {
+    let mut world = restarting_world();
+    world.run_until(Reason::Pausing);
+    world.canary.metadata.deletion_timestamp = Some(world.now);
+    world.set_budget(0).expect("rollback Deleted RollingBack");
+    world.wait(86_400).expect("wait PdbBlocked RollingBack");
+    world.wait(86_400).set_budget(1).expect("rollback Deleted RollingBack");
+    world.run_until(Reason::RolledBack);
+    assert_eq!(world.pods_at(&baseline()), 3);
 }
 
 #[test]

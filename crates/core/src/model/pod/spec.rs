@@ -60,7 +60,15 @@ impl Container {
 
     /// Whether going from the values `in_force`, as the kubelet reports them, to `wanted` restarts the container.
     pub(crate) fn restarts_between(&self, in_force: Resources, wanted: Resources) -> bool {
-        self.restarts_for.iter().any(|resource| !wanted.are_reported_as(in_force, *resource))
+        self.restarts_for.iter().any(|&resource| {
+            if self.resources.are_reported_as(in_force, resource) {
+                // The spec is applied, and has the values before the kernel rounded them.
+                let of = |all: Resources| (all.requests.get(resource), all.limits.get(resource));
+                of(wanted) != of(self.resources)
+            } else {
+                !wanted.are_reported_as(in_force, resource)
+            }
+        })
     }
 }
 

@@ -1,10 +1,10 @@
-//! One lock for each namespace, so that a slow call in one holds up no other.
+//! One lock for each namespace, so that reconciles which may share a PodDisruptionBudget take turns.
 
+use crate::lock;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use tokio::sync::OwnedMutexGuard;
 use trimtab_core::object::Text;
-use trimtab_runtime::lock;
 
 #[derive(Default)]
 pub struct NamespaceLocks(Mutex<BTreeMap<Text, Arc<tokio::sync::Mutex<()>>>>);
