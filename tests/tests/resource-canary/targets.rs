@@ -1,7 +1,8 @@
 //! Targets that take more than a plain resize.
 
+use jiff::Timestamp;
 use trimtab_e2e::fixtures::vpa::{autoscale, recommend};
-use trimtab_e2e::{Crd, Workload, condition, eventually, json, name_of, start};
+use trimtab_e2e::{Crd, Workload, condition, eventually, json, name_of, start, text};
 
 use trimtab_e2e::fixtures::canary::{
     HOLD, Stage, at_baseline, baseline, canary, candidate, deployment, lingering, restarts, wait_for, wait_for_webhook,
@@ -111,4 +112,36 @@ fn an_active_vpa_blocks_a_run_even_if_its_recommendation_cannot_be_read() {
     t.apply(canary("web", &candidate(), &json!({})));
 
     wait_for(&t, "web", "Blocked", "ActiveVPA");
+}
+
+#[test]
+fn two_canaries_under_one_budget_restart_their_pods_in_turn() {
+    let t = start!(kubelets);
+    let _stage = Stage::new(&t);
+    let apps = ["cart", "web"];
+    for app in apps {
+        // It ignores SIGTERM, and so stays Ready for a while after its resize.
+        let slow = deployment(app, 1).script("exec sleep 86400");
+        let slow = slow.edit_template(|template| template["spec"]["terminationGracePeriodSeconds"] = json!(4));
+        let policy = json!([{"resourceName": "memory", "restartPolicy": "RestartContainer"}]);
+        t.apply(slow.edit_container(|container| container["resizePolicy"] = policy));
+    }
+    let budget = json!({"minAvailable": 2, "selector": {}});
+    t.apply(
+        json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "both"}, "spec": budget}),
+    );
+    t.wait("pdb/both", |pdb| pdb["status"]["currentHealthy"] == 2);
+    for app in apps {
+        t.apply(canary(app, &candidate(), &json!({"rollout": lingering(), "safety": {"allowContainerRestart": true}})));
+        wait_for(&t, app, "Waiting", "PdbBlocked");
+    }
+
+    // One change wakes both.
+    t.patch("pdb/both", json!({"spec": {"minAvailable": 1}}));
+    let [cart, web] = apps.map(|app| {
+        wait_for(&t, app, "Observing", "Pausing");
+        let container = t.pods(&format!("app={app}"))[0]["status"]["containerStatuses"][0].take();
+        text(&container["state"]["running"]["startedAt"]).parse::<Timestamp>().expect("it has restarted")
+    });
+    assert!(cart.duration_since(web).abs().as_secs() >= 3, "they came back at {cart} and {web}");
 }
