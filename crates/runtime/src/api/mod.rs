@@ -50,9 +50,11 @@ use trimtab_core::object::{Key, Kind, Text};
 
 /// The page size of client-go, which API servers are tuned for.
 const PAGE_SIZE: u32 = 500;
-/// kube's watcher holds two copies of a page while it decodes it, and several kinds list at once. With 20,000 pods of
-/// 6 kB, pages of 50 add 2 MiB to the peak memory, and pages of 25 stay below 1 MiB.
+/// kube's watcher holds two copies of a page while it decodes it, and several kinds list at once, so pages are small.
 const WATCHER_PAGE_SIZE: u32 = 25;
+/// The API server's work for one page grows with the whole list, so the longest list needs larger pages. Each
+/// further 25 pods a page add about 1 MiB to the peak memory.
+const WATCHER_POD_PAGE_SIZE: u32 = 50;
 /// How many times a command retries a read while the API server is throttling it.
 const READ_RETRIES: u32 = 10;
 
@@ -259,7 +261,7 @@ impl Api {
         let config = watcher::Config {
             label_selector: query.labels.clone(),
             field_selector: query.field_selector(),
-            page_size: Some(WATCHER_PAGE_SIZE),
+            page_size: Some(if query.kind == Kind::POD { WATCHER_POD_PAGE_SIZE } else { WATCHER_PAGE_SIZE }),
             ..watcher::Config::default()
         };
         let api = kube::Api::all_with(self.client.clone(), &resource(&query.kind));
