@@ -93,7 +93,7 @@ impl Surges {
         let (mut failing, now, timeout) = (lock(&self.failing), Timestamp::now(), self.caches.settings.surge_timeout);
         failing.retain(|_, since| now.duration_since(*since) < timeout.saturating_add(FAILURE_MEMORY));
         let since = *failing.entry(pod.clone()).or_insert(now);
-        if now.duration_since(since) < timeout && (!error.is_refusal() || error.code() == Some(429)) {
+        if now.duration_since(since) < timeout && !error.is_denial() {
             return Some(format!("cannot tell whether a surge is needed: {error}"));
         }
         self.report(

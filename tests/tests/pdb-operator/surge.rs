@@ -1,7 +1,10 @@
 //! Surge before eviction, with real traffic, and step by step with pods that are Ready only by their status.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU16, Ordering};
 use trimtab_e2e::fixtures::pdb::{CLASS, Operator, idle, scale, sole_guard};
 use trimtab_e2e::fixtures::traffic::{API, Client, SURGE, SURGE_STATE, api, wait_guarded, wait_replaced};
+use trimtab_e2e::proxy::{Proxy, Reply, Review, WebhookProxy};
 use trimtab_e2e::{
     ApiError, Crd, Test, Value, Workload, eventually, eventually_eq, is_ready, items, json, name_of, start, text,
 };
@@ -80,6 +83,28 @@ fn a_surge_that_cannot_succeed_is_undone_and_the_pdb_alone_decides() {
         |all| all.iter().any(|it| it.message.contains("exceeded quota")),
     );
     evict(&t, &pod).expect("it has no PDB");
+}
+
+#[test]
+fn an_expired_token_holds_an_eviction_and_a_missing_permission_leaves_it_to_the_pdb() {
+    let t = start!(kubelets);
+    let code = Arc::new(AtomicU16::new(401));
+    let answer = Arc::clone(&code);
+    let proxy = Proxy::start(move |call, forward| {
+        if call.resource == "pods" && call.is_write() { Reply::error(answer.load(Ordering::SeqCst)) } else { forward() }
+    });
+    let operator = Operator::with(&t, |install| sole_guard(install).behind(&proxy).serving_webhook());
+    let _webhook = WebhookProxy::start(&operator, Review::forward);
+    t.apply(idle("api", 1).annotation(CLASS, "mission-critical"));
+    wait_guarded(&t, &operator);
+    let pod = ready_pods(&t, 1).remove(0);
+
+    let evict_early = || t.try_evict(&pod).expect_err("the eviction must wait");
+    eventually("the guard names the error", evict_early, |refusal| refusal.message.contains("the test's proxy"));
+
+    code.store(403, Ordering::SeqCst);
+    evict(&t, &pod).expect("it has no PDB");
+    assert_eq!(t.wait_event(API, "SurgeFailed").type_, "Warning");
 }
 
 #[test]

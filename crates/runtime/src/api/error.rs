@@ -58,6 +58,12 @@ impl ApiError {
         self.code().is_some_and(|code| (400..500).contains(&code) && code != 408)
     }
 
+    /// Whether authorization, admission or validation has refused the request, and would again. An admission webhook
+    /// that names no code denies with 400.
+    pub fn is_denial(&self) -> bool {
+        matches!(self.code(), Some(400 | 403 | 422))
+    }
+
     /// Whether the answer lists this cause, such as `DisruptionBudget`.
     pub fn has_cause(&self, reason: &str) -> bool {
         let details = self.status().and_then(|status| status.details.as_ref());
