@@ -93,12 +93,10 @@ impl Writes<'_> {
         let mut outcome = Ok(());
         while let Some((resize, pod, answer)) = answers.next().await {
             if resize.purpose != Purpose::Trial {
-                self.memory.pending.track(
-                    &self.context.caches.pods,
-                    pod.metadata.key(),
-                    Some(pod.version.clone()),
-                    &answer,
-                );
+                let track =
+                    if pod.may_restart_on_resize() { PendingWrites::track_disruption } else { PendingWrites::track };
+                let (cache, version) = (&self.context.caches.pods, Some(pod.version.clone()));
+                track(&mut self.memory.pending, cache, pod.metadata.key(), version, &answer);
             }
             let recorded =
                 self.record(resize, &pod.metadata, answer).with_context(|| format!("cannot resize pod {}", resize.pod));
@@ -133,8 +131,7 @@ impl Writes<'_> {
                 return Ok(());
             }
             Ok(Some(_)) => "admission changed the values".to_owned(),
-            // An admission webhook that names no code denies with 400.
-            Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => error.to_string(),
+            Err(error) if error.is_denial() => error.to_string(),
             Err(error) => {
                 counters.resized(resize.purpose, "error");
                 return Err(error.into());

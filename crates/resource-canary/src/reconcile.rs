@@ -9,19 +9,16 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::time::Duration;
 use tokio::sync::Semaphore;
 use trimtab_core::canary::{self, Action, Canary, Decision, Feedback, Reason};
 use trimtab_core::object::Key;
 use trimtab_runtime::queue::Reconciled;
-use trimtab_runtime::{Api, ApiError, NamespaceLocks};
+use trimtab_runtime::{Api, ApiError, NamespaceLocks, PendingWrites};
 
 /// The wait for a cache that is behind. Its watch usually ends the wait sooner.
 const SOON: SignedDuration = SignedDuration::from_secs(1);
 /// A budget can gain room, or become readable, without any change that wakes the canary.
 const BUDGET_RECHECK: SignedDuration = SignedDuration::from_secs(5);
-/// How long other canaries wait for the cache to show a resize that may restart a pod.
-const RESTART_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Controller {
     api: Api,
@@ -71,7 +68,7 @@ impl Controller {
         loop {
             let step = self.decide_and_apply(key, memory, lock.is_some()).await;
             if lock.is_some() {
-                memory.pending.catch_up(RESTART_WAIT).await;
+                memory.pending.catch_up(PendingWrites::DISRUPTION_WAIT).await;
             }
             match step? {
                 Step::Done { recheck_at } => return Ok(recheck_at),

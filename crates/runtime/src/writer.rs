@@ -60,15 +60,40 @@ impl Writer {
 pub struct PendingWrites(Vec<Box<dyn Fn() -> bool>>);
 
 impl PendingWrites {
+    /// The API server's default `--request-timeout`, after which it has given up on a write.
+    pub const DISRUPTION_WAIT: Duration = Duration::from_secs(60);
+
     /// Tracks a write to the object that `cache` held at `version`, or did not hold. The write is pending until the
     /// cache holds something else. If it may not have happened, it is pending for a few seconds at most.
     pub fn track<T: 'static>(&mut self, cache: &Cache<T>, key: Key, version: Option<Version>, result: &Written) {
+        self.track_within(UNCLEAR_WAIT, cache, key, version, result);
+    }
+
+    /// The same for a write that takes a pod down, which is pending for as long as it may still happen.
+    pub fn track_disruption<T: 'static>(
+        &mut self,
+        cache: &Cache<T>,
+        key: Key,
+        version: Option<Version>,
+        result: &Written,
+    ) {
+        self.track_within(Self::DISRUPTION_WAIT, cache, key, version, result);
+    }
+
+    fn track_within<T: 'static>(
+        &mut self,
+        if_unclear: Duration,
+        cache: &Cache<T>,
+        key: Key,
+        version: Option<Version>,
+        result: &Written,
+    ) {
         let limit = match result {
             Ok(Some(stored)) if Some(stored.version()) == version.as_deref() => return,
             Ok(_) => None,
             Err(error) if error.is_outdated() => Some(CONFLICT_WAIT),
             Err(error) if error.is_refusal() => return,
-            Err(_) => Some(UNCLEAR_WAIT),
+            Err(_) => Some(if_unclear),
         };
         let (cache, sent_at) = (cache.clone(), Instant::now());
         self.0.push(Box::new(move || {
@@ -115,6 +140,18 @@ mod tests {
         assert_eq!(caught_up(), [false, true, true, true]);
         store.insert_from_file(&Kind::POD, &key, &json!({}).to_string()).unwrap();
         assert_eq!(caught_up(), [true; 4]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_unanswered_disruption_is_pending_until_the_api_server_has_given_up_on_it() {
+        let cache: Cache<Value> = Store::default().cache([Query::all(Kind::POD)], Some);
+        let mut pending = PendingWrites::default();
+        pending.track_disruption(&cache, Key::new("shop", "web"), None, &Err(ApiError::Timeout));
+
+        sleep(Duration::from_secs(59)).await;
+        assert!(!pending.is_caught_up());
+        sleep(Duration::from_secs(1)).await;
+        assert!(pending.is_caught_up());
     }
 
     #[tokio::test]
