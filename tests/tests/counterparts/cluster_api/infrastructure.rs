@@ -57,7 +57,9 @@ fn reconcile(namespace: &Namespace, pool: &str, nodes: &mut BTreeMap<String, Nod
             namespace.patch(&object, json!({"metadata": {"finalizers": null}}));
         } else if !nodes.contains_key(name) {
             let (node, id) = (NodeBuilder::default().label(POOL_LABEL, pool).add(), format!("stand-in://{name}"));
-            namespace.patch(&format!("node/{}", node.name()), json!({"spec": {"providerID": id}}));
+            // A pool would take a taint that its nodes do not share for one that is yet to be removed.
+            let taint = json!({"key": node.toleration()["key"], "value": pool, "effect": "NoSchedule"});
+            namespace.patch(&format!("node/{}", node.name()), json!({"spec": {"providerID": id, "taints": [taint]}}));
             let provisioned = json!({
                 "metadata": {"finalizers": ["e2e.trimtab.dev/power"]},
                 "spec": {"providerID": id},
