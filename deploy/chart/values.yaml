@@ -10,6 +10,10 @@ image:
 dashboard:
   enabled: false
 
+monitoring:
+  # Labels for each PodMonitor and PrometheusRule. kube-prometheus-stack needs `release: <the name of its release>`.
+  labels: {}
+
 # Puts workloads to sleep on a schedule. Every controller takes the values that are shown for this one.
 downscaler:
   enabled: false

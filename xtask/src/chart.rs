@@ -29,6 +29,7 @@ fn files() -> Result<BTreeMap<PathBuf, String>> {
     let mut add = |path: String, contents| files.insert(root().join("deploy/chart").join(path), contents);
     let file = |objects: &[String]| format!("{HEADER}{}\n", objects.join(SEPARATOR));
     let mut schema = json!({"image": image_schema(), "dashboard": object(json!({"enabled": {"type": "boolean"}}))});
+    schema["monitoring"] = object(json!({"labels": map_of_strings()}));
     // Helm adds this to the values of a subchart.
     schema["global"] = json!({"type": "object"});
 
@@ -74,6 +75,10 @@ fn list_of(r#type: &str) -> Value {
     json!({"type": "array", "items": {"type": r#type}})
 }
 
+fn map_of_strings() -> Value {
+    json!({"type": "object", "additionalProperties": {"type": "string"}})
+}
+
 fn image_schema() -> Value {
     object(json!({
         "registry": {"type": "string", "minLength": 1},
@@ -84,7 +89,7 @@ fn image_schema() -> Value {
 }
 
 fn controller_schema(components: &[String]) -> Value {
-    let texts = json!({"type": "object", "additionalProperties": {"type": "string"}});
+    let texts = map_of_strings();
     object(json!({
         "enabled": {"type": "boolean"},
         "components": object(components.iter().map(|name| (name, json!({"type": "boolean"}))).collect()),

@@ -43,6 +43,8 @@
   {{- if eq $object.kind "CustomResourceDefinition" }}
     {{- /* Deleting a CRD would delete every resource of its kind. */}}
     {{- include "trimtab.add" (list $object.metadata "annotations" (dict "helm.sh/resource-policy" "keep")) }}
+  {{- else if hasPrefix "monitoring.coreos.com/" $object.apiVersion }}
+    {{- include "trimtab.add" (list $object.metadata "labels" (.monitoring).labels) }}
   {{- else if and $isMain (eq $object.kind "ServiceAccount") }}
     {{- include "trimtab.add" (list $object.metadata "annotations" (dig "serviceAccount" "annotations" dict $values)) }}
   {{- else if has $object.kind (list "Deployment" "DaemonSet") }}

@@ -1,5 +1,5 @@
 {{- /* The files in rendered/ are kustomize's output. This applies the values to those of the enabled controllers. */}}
-{{- range $controller, $values := omit .Values "image" "dashboard" "global" }}
+{{- range $controller, $values := omit .Values "image" "dashboard" "monitoring" "global" }}
   {{- if $values.enabled }}
     {{- $read := dict "root" $ "controller" $controller }}
     {{- $objects := include "trimtab.read" (set $read "file" "base") | fromJson }}
@@ -10,7 +10,7 @@
       {{- end }}
     {{- end }}
     {{- range $objects }}
-      {{- include "trimtab.configure" (dict "object" . "controller" $controller "values" $values "image" $.Values.image) }}
+      {{- include "trimtab.configure" (dict "object" . "controller" $controller "values" $values "image" $.Values.image "monitoring" $.Values.monitoring) }}
 ---
 {{ toYaml . }}
     {{- end }}
