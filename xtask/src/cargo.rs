@@ -35,6 +35,13 @@ pub fn build(controllers: &[String], suites: &[String]) -> Result<Built> {
     executables(&mut cargo)
 }
 
+/// Debug builds of another workspace. They go into its own folder, where they replace none of this one's.
+pub fn build_in(workspace: &Path, binaries: &[String]) -> Result<Built> {
+    let mut cargo = cargo();
+    cargo.current_dir(workspace).args(["build", "--locked", "--workspace", "--target-dir=target"]);
+    executables(cargo.args(flags("--bin", binaries)))
+}
+
 /// Static release builds. They depend neither on which others are asked for, nor on where the sources lie.
 pub fn build_static(binaries: &[String]) -> Result<Built> {
     build_static_for(Platform::HOST, &["--release"], binaries)

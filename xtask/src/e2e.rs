@@ -16,14 +16,17 @@ use crate::{
     cargo,
     cluster::{Backend, Cluster, Session, counterparts},
     daemon::{self, Process},
-    plugin,
+    earlier_release, plugin,
     tally::Tally,
     workspace::{self, CLUSTER_SUITE, read, root, same_name, write},
 };
 
+/// They need programs that take long to build.
+const ONLY_WHEN_NAMED: [&str; 2] = [counterparts::SUITE, earlier_release::SUITE];
+
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only this suite: a folder of tests/tests. The suite counterparts runs only if it is named
+    /// Only this suite: a folder of tests/tests. The suites counterparts and earlier-release run only if they are named
     suite: Option<String>,
     /// Only the tests whose names contain this
     filter: Option<String>,
@@ -79,11 +82,13 @@ pub fn run(options: &Options) -> Result<()> {
     let mut built = cargo::build(&binaries, &suites)?;
     // It runs on this machine, so it needs no image.
     built.binaries.remove(plugin::NAME);
+    let earlier = (suites == [earlier_release::SUITE]).then(|| earlier_release::build(&controllers)).transpose()?;
     let cluster = if beside_counterparts {
         counterparts::open(options.run.backend, options.run.keep, options.filter())?
     } else {
         Session::open(options.run.backend, options.run.keep).and_then(counterparts::refuse)?
     };
+    earlier.iter().try_for_each(|earlier| cluster.load_controllers(earlier))?;
     // Under faults the controllers run as processes.
     if !options.chaos && !controllers.is_empty() {
         if options.run.release { cluster.load_release_images(&controllers) } else { cluster.load_controllers(&built) }?;
@@ -105,10 +110,9 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The counterparts take long to build, so their suite runs only when it is named.
 fn choose_suites(name: Option<&str>) -> Result<Vec<String>> {
     let mut suites = workspace::select("suite", name, workspace::suites())?;
-    suites.retain(|suite| name.is_some() || suite != counterparts::SUITE);
+    suites.retain(|suite| name.is_some() || !ONLY_WHEN_NAMED.contains(&&**suite));
     Ok(suites)
 }
 
@@ -152,9 +156,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_counterparts_run_only_when_they_are_named() {
-        assert!(!choose_suites(None).unwrap().contains(&counterparts::SUITE.into()));
-        assert_eq!(choose_suites(Some(counterparts::SUITE)).unwrap(), [counterparts::SUITE]);
+    fn the_suites_with_long_builds_run_only_when_they_are_named() {
+        for suite in ONLY_WHEN_NAMED {
+            assert!(!choose_suites(None).unwrap().contains(&suite.into()));
+            assert_eq!(choose_suites(Some(suite)).unwrap(), [suite]);
+        }
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod command;
 mod daemon;
 pub mod demo;
 mod e2e;
+mod earlier_release;
 mod image;
 mod platform;
 mod plugin;

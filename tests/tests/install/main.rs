@@ -9,6 +9,7 @@ mod upgrade;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
+use trimtab_e2e::fixtures::manifests::components_of;
 use trimtab_e2e::{CONTROLLERS, Manifest, Test, Value, json, name_of, repository, skip, start, text};
 
 /// A lock, for a test that installs under the names that the manifests give.
@@ -38,13 +39,6 @@ impl Helm {
         let rendered = self.run("platform", &["template", "--kube-version=1.33.0"], Some(values))?;
         Ok(if rendered.trim().is_empty() { Vec::new() } else { rendered.objects() })
     }
-}
-
-fn components_of(controller: &str) -> Vec<String> {
-    let folders = fs::read_dir(repository().join("deploy").join(controller).join("components")).unwrap();
-    let mut names: Vec<_> = folders.map(|folder| folder.unwrap().file_name().into_string().unwrap()).collect();
-    names.sort();
-    names
 }
 
 /// What an overlay gives that puts all five controllers in the namespace `platform`.
@@ -128,8 +122,10 @@ fn values_reach_the_objects_as_text_and_a_misspelt_one_is_refused() {
     let flag = "--default-uptime={{ .Release.Name }}\n---\nkind: 'x'";
     let objects = helm.template(&json!({
         "image": {"registry": "registry.example.com:5000/ours/", "tag": "1.10", "pullSecrets": ["pull"]},
+        "monitoring": {"labels": {"release": "1"}},
         "nodepool-autoscaler": {
-            "enabled": true, "components": {"disk-monitor": true}, "replicas": 0, "priorityClassName": "",
+            "enabled": true, "components": {"disk-monitor": true, "monitoring": true},
+            "replicas": 0, "priorityClassName": "",
             "extraArgs": [flag], "resources": {"limits": {"memory": "1Gi"}}, "nodeSelector": {"pool": "true"},
             "serviceAccount": {"annotations": {"role": "007"}},
         },
@@ -150,6 +146,7 @@ fn values_reach_the_objects_as_text_and_a_misspelt_one_is_refused() {
     assert_eq!([&spec["nodeSelector"]["pool"], &spec["priorityClassName"]], ["true", ""]);
     assert_eq!(of("Deployment")["spec"]["replicas"], 0);
     assert_eq!(of("ServiceAccount")["metadata"]["annotations"]["role"], "007");
+    assert_eq!(["PodMonitor", "PrometheusRule"].map(|kind| &of(kind)["metadata"]["labels"]["release"]), ["1"; 2]);
 
     assert!(helm.template(&json!({"downscaler": {"enable": true}})).unwrap_err().contains("enable"));
 }
