@@ -77,7 +77,8 @@ pub fn run(options: &Options) -> Result<()> {
     let suites = choose_suites(options.suite())?;
     let beside_counterparts = suites == [counterparts::SUITE];
     let controllers = controllers_for(&suites, &workspace::controllers());
-    let uses_plugin = suites.iter().any(|suite| suite == "docs" || same_name(suite, plugin::NAME));
+    let uses_plugin =
+        suites.iter().any(|suite| ["docs", "install"].contains(&&**suite) || same_name(suite, plugin::NAME));
     let binaries: Vec<_> = controllers.iter().cloned().chain(uses_plugin.then(|| plugin::NAME.to_owned())).collect();
     let mut built = cargo::build(&binaries, &suites)?;
     // It runs on this machine, so it needs no image.

@@ -7,6 +7,7 @@ mod gather;
 mod holidays;
 mod metrics;
 mod once;
+mod restore;
 mod scopes;
 mod table;
 mod watch;
@@ -15,6 +16,7 @@ mod week;
 mod write;
 
 pub use cli::Cli;
+pub use restore::Restored;
 pub use table::Explainer;
 
 use apply::Controller;
@@ -43,7 +45,7 @@ pub fn main() -> ExitCode {
             Some(Command::Explain { flags, week }) => {
                 explain(&cli, flags, Explainer::new(&cli, config, flags, *week)).await
             }
-            Some(Command::Restore) => once::restore(&cli, config).await,
+            Some(Command::Restore) => restore::run(&cli, config).await,
         }
     })
 }

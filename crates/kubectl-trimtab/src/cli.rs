@@ -87,6 +87,14 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
+    /// Wake everything that a downscaler has put to sleep, in all namespaces or that of -n. Uninstall it first
+    Restore {
+        /// Only list what would change
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        output: Output,
+    },
 }
 
 #[derive(Args, Debug)]

@@ -11,6 +11,7 @@ mod overrides;
 mod pause;
 mod reading;
 mod report;
+mod restore;
 mod status;
 mod why;
 
@@ -39,6 +40,7 @@ fn main() -> ExitCode {
             Command::Sleep { name, length, output } => {
                 overrides::run(&cluster, name, State::Asleep, *length, output.format).await
             }
+            Command::Restore { dry_run, output } => restore::run(&cluster, *dry_run, output.format).await,
         }
     })
 }

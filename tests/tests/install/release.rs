@@ -15,7 +15,7 @@ const INSTALL: [&str; 6] = ["upgrade", "--install", "--take-ownership", "--force
 fn follow(t: &Test, helm: &Helm, notes: &str) {
     let script: Vec<_> = notes.lines().filter(|line| line.starts_with("  ")).collect();
     // Helm's folder may have other programs, so it comes last.
-    let programs = [t.kubeconfig().with_file_name("bin").join("kubectl"), binary("downscaler"), helm.0.clone()];
+    let programs = [t.kubeconfig().with_file_name("bin").join("kubectl"), binary("kubectl-trimtab"), helm.0.clone()];
     let path = env::join_paths(programs.iter().map(|program| program.parent().unwrap())).unwrap();
     let mut shell = Command::new("timeout");
     shell.args(["5m", "bash", "-ec", &format!("PATH=$FIRST:$PATH\n{}", script.join("\n"))]).env("FIRST", path);

@@ -1,8 +1,8 @@
-//! `why`, `wake`, `sleep` and `status`.
+//! `why`, `wake`, `sleep`, `restore` and `status`.
 
 use crate::Plugin;
 use std::time::Duration;
-use trimtab_e2e::fixtures::downscaler::{DOWNTIME, downscaler, wait_counts};
+use trimtab_e2e::fixtures::downscaler::{DOWNTIME, ORIGINAL, counts, downscaler, wait_counts};
 use trimtab_e2e::fixtures::vpa;
 use trimtab_e2e::{Value, Workload, eventually, items, json, name_of, start, text};
 
@@ -71,4 +71,25 @@ fn the_admin_of_a_namespace_wakes_it_and_puts_it_to_sleep() {
     wait_counts(&t, "deployment/web", 0, Some("2"));
     t.wait_event("deployment/api", "ScaleUp");
     downscaler.assert_quiet(Duration::from_secs(2));
+}
+
+#[test]
+fn restore_wakes_one_namespace_for_good() {
+    let t = start!();
+    let (downscaler, other) = (downscaler(&t).replicas(1).private(), t.another_namespace("other"));
+    t.apply(Workload::deployment("web").replicas(2).unschedulable());
+    other.apply(Workload::deployment("web").replicas(0).annotation(ORIGINAL, "3"));
+    let plugin = Plugin::beside(&t, &[&downscaler]);
+    plugin.run(&["sleep", t.name()]);
+    wait_counts(&t, "deployment/web", 0, Some("2"));
+    downscaler.stop();
+
+    assert_eq!(column(&plugin.json(&["restore", "--dry-run"])["changed"], "change"), json!(["replicas 0 → 2"]));
+    assert_eq!(counts(&t.get("deployment/web")), (0, Some("2")));
+    assert!(plugin.run(&["restore"]).contains("replicas 0 → 2"));
+
+    let web = t.get("deployment/web");
+    assert_eq!(counts(&web), (2, None));
+    assert_eq!(web["metadata"]["annotations"]["trimtab.dev/asleep-until"], Value::Null);
+    assert_eq!(counts(&other.get("deployment/web")), (0, Some("3")));
 }

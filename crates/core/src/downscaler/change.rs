@@ -5,7 +5,7 @@
 
 use super::config::StateFormat;
 use super::custom::at;
-use super::keys::{self, LABELLED, ORIGINAL, ORIGINAL_PAUSE, ORIGINAL_SERVICE, WAKES_AT};
+use super::keys::{self, ASLEEP_UNTIL, LABELLED, ORIGINAL, ORIGINAL_PAUSE, ORIGINAL_SERVICE, WAKES_AT};
 use super::setting::{boolean, count};
 use super::state::{NOT_PAUSED, State};
 use super::workload::{Field, GO_NODE_KEY, PAUSED, PAUSED_REPLICAS, PAUSED_SCALE_OUT, PYTHON_NODE_KEY, Workload};
@@ -147,13 +147,17 @@ pub(super) fn note_due(workload: &Workload, wakes_at: impl Display) -> Option<Ch
 
 /// `None` if there is nothing to restore.
 pub(super) fn wake(workload: &Workload, state: Option<&State>) -> Option<Change> {
+    waking(workload, state).finish()
+}
+
+fn waking<'a>(workload: &'a Workload, state: Option<&State>) -> Edit<'a> {
     let mut edit = Edit::of(workload);
     match (&workload.field, state) {
         // The key itself shows that a DaemonSet was put to sleep, with or without state.
         (Field::NodeSelector(keys), _) => keys.iter().for_each(|key| edit.node_selector(key, None)),
         // A rollback has brought back an old count, which another downscaler would act on.
         (_, None) if workload.kind.kind == Kind::DEPLOYMENT && workload.annotation(LABELLED).is_some() => {}
-        (_, None) => return None,
+        (_, None) => return edit,
         (&Field::Count { name, value, max, .. }, Some(&State::Count(saved))) => {
             edit.spec(name, value, saved.min(max).max(value.unwrap_or(0)));
         }
@@ -174,7 +178,7 @@ pub(super) fn wake(workload: &Workload, state: Option<&State>) -> Option<Change>
         edit.set_annotation(key, None);
     }
     edit.label(None);
-    edit.finish()
+    edit
 }
 
 impl Workload {
@@ -195,9 +199,16 @@ impl Workload {
         changed
     }
 
-    /// The change that wakes it whatever its schedule and exclusions; the error says why its state is unusable.
+    /// The change that wakes it whatever its schedule and exclusions, and withdraws a request to sleep that a later
+    /// downscaler would follow. The error says why its state is unusable.
     pub fn restore(&self) -> Result<Option<Change>, String> {
-        State::of(self).map(|state| wake(self, state.as_ref())).map_err(|problem| problem.message)
+        let state = State::of(self).map_err(|problem| problem.message)?;
+        let mut edit = waking(self, state.as_ref());
+        // A ReplicaSet only has a copy of its Deployment's.
+        if self.meta.controller.is_none() {
+            edit.set_annotation(ASLEEP_UNTIL, None);
+        }
+        Ok(edit.finish())
     }
 }
 
