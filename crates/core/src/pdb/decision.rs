@@ -219,13 +219,18 @@ impl Decision<'_> {
             return format!("its PDB is not loosened while {pause}");
         }
         let Some(target) = &self.target else {
-            return match self.reason {
+            let why = match self.reason {
                 Reason::Terminating => "it is being deleted",
                 Reason::PartOfLeaderWorkerSet => "it is part of a LeaderWorkerSet, which gets one PDB as a whole",
                 Reason::NotSelected => "no policy selects it, and it has no class annotation",
                 _ => self.events.first().map_or("insufficient replicas", |event| &event.message),
-            }
-            .to_owned();
+            };
+            let is_single = self.reason == Reason::InsufficientReplicas && self.workload.replicas() == 1;
+            return match &self.surge {
+                _ if !is_single => why.to_owned(),
+                Ok(_) => format!("{why}; the eviction guard has its pod replaced before an eviction instead"),
+                Err(obstacle) => format!("{why}; its pod is not replaced before an eviction either, as {obstacle}"),
+            };
         };
         let Target { budget, class, disruptions_allowed, .. } = target;
         let replicas = self.workload.replicas();

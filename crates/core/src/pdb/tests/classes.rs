@@ -25,6 +25,14 @@ fn too_few_replicas_get_no_pdb() {
 }
 
 #[test]
+fn a_single_replica_is_told_whether_it_is_replaced_before_an_eviction() {
+    let message = |workload| Cluster::of([workload, policy("standard", json!({}))]).decide(|all| all[0].message());
+    assert!(message(deployment("web", 1)).contains("has its pod replaced"));
+    assert!(message(deployment("web", 1).annotated(keys::SURGE, "false")).contains("either, as its annotation"));
+    assert!(!message(deployment("web", 0)).contains("replaced"));
+}
+
+#[test]
 fn a_custom_budget_is_kept_for_pods_and_rounded_for_groups() {
     for (config, pods, groups) in [
         (json!({"minAvailable": "9"}), "minAvailable 9", 16),
