@@ -36,8 +36,8 @@ const LARGEST: u64 = 8 << 20;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only this controller
-    controller: Option<String>,
+    /// Only these controllers
+    controllers: Vec<String>,
     /// Pushes each image as REGISTRY/CONTROLLER:TAG, and prints the kustomize overlay and the Helm values that name
     /// them. Needs skopeo, which uses your `docker login`
     #[arg(long, value_name = "REGISTRY", value_parser = push::parse_registry)]
@@ -80,7 +80,9 @@ pub struct Image {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let names = workspace::select("controller", options.controller.as_deref(), workspace::controllers())?;
+    let find = |name: &String| workspace::select("controller", Some(name), workspace::controllers());
+    let chosen = options.controllers.iter().map(find).collect::<Result<Vec<_>>>()?.concat();
+    let names = if chosen.is_empty() { workspace::controllers() } else { chosen };
     ensure!(!names.is_empty(), "deploy/ holds no controller");
     let (destination, platforms) = (options.destination()?, options.platforms());
     platforms.iter().try_for_each(|platform| platform.check_toolchain())?;
