@@ -153,7 +153,8 @@ fn a_filling_claim_grows_after_its_filesystem_and_up_to_its_maximum() {
     let request = || t.get("pvc/db")["spec"]["resources"]["requests"]["storage"].take();
     let expand =
         |size: &str| t.patch("pvc/db/status", json!({"status": {"capacity": {"storage": size}, "conditions": null}}));
-    assert!(t.wait_event("pvc/db", "UsageUnknown").message.contains("certificate"));
+    let why_unknown = || t.wait_event("pvc/db", "UsageUnknown").message;
+    eventually("the certificate is blamed", why_unknown, |why| why.contains("certificate"));
     assert_eq!(request(), "10Gi");
     t.delete("pod/db");
     t.wait_gone("pod/db");

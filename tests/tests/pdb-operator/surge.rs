@@ -75,7 +75,9 @@ fn a_surge_that_cannot_succeed_is_undone_and_the_pdb_alone_decides() {
     let pod = ready_pods(&t, 1).remove(0);
     let hard = json!({"pods": "1"});
     t.apply(json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "one"}, "spec": {"hard": hard}}));
-    t.wait("resourcequota/one", |quota| quota["status"]["used"] == hard);
+    let rehearse = || t.try_kubectl(&["run", "second", "--image=none", "--dry-run=server"]);
+    let is_refused = |seen: &Result<String, String>| seen.as_ref().is_err_and(|why| why.contains("exceeded quota"));
+    eventually("the quota is in force", rehearse, is_refused).expect_err("it is");
     surge(&t, &pod);
     eventually(
         "the quota is named",

@@ -50,6 +50,7 @@ fn a_scale_down_under_a_single_replica_loses_no_request() {
     let (mut client, old) = (Client::start(&t), t.wait_ready("app=api", 1).remove(0));
     let other = machines.iter().find(|name| *name != text(&old["spec"]["nodeName"])).expect("there are two");
     t.annotate(&format!("node/{other}"), "trimtab.dev/scale-down-disabled", "true");
+    pool.wait_for_finding("blockers", "forbids its removal");
 
     pool.edit(json!({"scaling": {"minNodes": 1}}));
     assert_eq!(wait_replaced(&t, &old)["spec"]["nodeName"], *other);

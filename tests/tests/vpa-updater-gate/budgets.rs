@@ -65,8 +65,9 @@ fn a_refused_eviction_delays_no_other_vpa_and_is_not_retried_hot() {
     let edited = Timestamp::now();
     set_min_replicas(&t, "web", 1);
     timed("from minReplicas: 1 to the eviction, beside a blocked VPA", edited, PROMPT, || wait_evicted(&t, &web));
-    let failed = updater.metrics().sum("vpa_updater_failed_eviction_attempts_total", &[("reason", "EvictionFailed")]);
-    assert!(failed >= Some(2.0));
+    let failed =
+        || updater.metrics().sum("vpa_updater_failed_eviction_attempts_total", &[("reason", "EvictionFailed")]);
+    eventually("both tries are counted", failed, |count| *count >= Some(2.0));
 }
 
 #[test]
