@@ -74,7 +74,7 @@ pub async fn run(
         outcome.errors.is_empty() && outcome.unread.is_empty(),
         "not every workload in {namespace} could be annotated"
     );
-    ensure!(!outcome.objects.is_empty(), "there is no workload in {namespace} that can sleep");
+    ensure!(!outcome.objects.is_empty(), "the namespace {namespace} does not exist, or has no workload that can sleep");
     Ok(())
 }
 

@@ -43,6 +43,11 @@ struct Action {
 }
 
 pub async fn run(cluster: &ClusterFlags, object: &ObjectName, format: Format) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        !object.is_of("Namespace"),
+        "name a workload; `status -n {}` shows the whole namespace",
+        object.name()
+    );
     let sleeping = WorkloadKind::all().iter().map(|it| it.kind.clone());
     let mut kinds =
         [Kind::POD, Kind::NODE].into_iter().chain(PAUSABLE).chain(sleeping).filter(|it| *it != Kind::NAMESPACE);
@@ -177,7 +182,7 @@ impl Story {
     fn row(&self, answer: &Answer, now: Timestamp) -> [String; 4] {
         let Answer { controller, installed, decision, .. } = answer;
         let time = ["nextChange", "until"].into_iter().find_map(|field| decision.details[field].as_str()?.parse().ok());
-        let change = time.map(|time| format!("; that changes at {}", when(time, now)));
+        let change = time.map(|time| format!("; the decision next changes at {}", when(time, now)));
         let of_its_pool = decision.details["state"]["blockers"].as_array().into_iter().flatten();
         let blockers = of_its_pool.filter(|it| it["node"] == *self.name).filter_map(|it| it["message"].as_str());
         let remarks = change.into_iter().chain(blockers.map(|it| format!("; {it}")));

@@ -41,6 +41,13 @@ fn the_json_keeps_its_shape() {
 }
 
 #[test]
+fn a_report_without_savings_says_first_that_it_is_incomplete() {
+    let unmeasured = EXAMPLE.replace("VerticalPodAutoscaler", "Other").replace("PodMetrics", "Unknown");
+    let text = report(&["-n", "shop"], &unmeasured).unwrap();
+    assert!(text.lines().next().unwrap().contains("could not read everything"), "{text}");
+}
+
+#[test]
 fn an_uptime_is_tried_where_there_is_no_schedule() {
     let sleeping = |flags| {
         let savings = figures(flags, EXAMPLE)["savings"].take();

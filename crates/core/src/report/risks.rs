@@ -158,10 +158,16 @@ fn taken_down(fleet: &Fleet<'_>, app: &App<'_>, budgets: &Budgets<'_>) -> Option
         return None;
     }
     let object = named(app.kind, &key);
+    // A second copy of what keeps data, or is never to run twice, would do more harm than a drain.
+    let is_single = *app.kind == Kind::STATEFUL_SET || app.workload.forbids_surge || !pod.claims().is_empty();
     let nodes: BTreeSet<_> = app.pods.iter().map(|(pod, _)| pod.node.as_deref()).collect();
     let (reason, message) = match Vec::from_iter(nodes)[..] {
         _ if replicas == 1 => {
-            (RiskReason::DrainTakesDown, "it has one replica, which a drain evicts with no other in place".to_owned())
+            let advice = if is_single { "" } else { "; run two, or use pdb-operator" };
+            (
+                RiskReason::DrainTakesDown,
+                format!("it has one replica, which a drain evicts with no other in place{advice}"),
+            )
         }
         [Some(node)] => {
             (RiskReason::DrainTakesDown, format!("all {replicas} pods are on node {node}, and no budget keeps one"))
@@ -171,8 +177,6 @@ fn taken_down(fleet: &Fleet<'_>, app: &App<'_>, budgets: &Budgets<'_>) -> Option
         }
         _ => return None,
     };
-    // A second copy of what keeps data, or is never to run twice, would do more harm than a drain.
-    let is_single = *app.kind == Kind::STATEFUL_SET || app.workload.forbids_surge || !pod.claims().is_empty();
     let command = if replicas == 1 && is_single {
         kubectl(&["describe", &object], &key.namespace)
     } else if replicas == 1 {

@@ -152,7 +152,8 @@ pub enum Reason {
     // No update is due
     /// A ResourceCanary is testing new values on the workload.
     ///
-    /// Wait for its run to end.
+    /// Wait for its run to end. If resource-canary is no longer installed, remove the workload's annotation
+    /// `trimtab.dev/resource-canary`, which `kubectl rollout undo` can bring back.
     CanaryInProgress,
     /// The pod's CPU startup boost is not over. With the action `resize`, the boost is being ended.
     StartupBoost,

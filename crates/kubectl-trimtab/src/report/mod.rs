@@ -28,7 +28,12 @@ pub async fn run(cluster: &ClusterFlags, flags: &ReportFlags) -> anyhow::Result<
         ReportFormat::Json => output::json(&report)?,
         ReportFormat::Canaries => {
             let manifests = report.findings().into_iter().filter_map(|finding| finding.remedy.manifest.as_ref());
-            serde_saphyr::to_string_multiple(&manifests.collect::<Vec<_>>())?
+            let manifests: Vec<_> = manifests.collect();
+            if manifests.is_empty() {
+                eprintln!("Found no size to try. That takes a VPA, or two days of usage in Prometheus.");
+            }
+            anstream::eprint!("{}", output::unread(&report.unread));
+            serde_saphyr::to_string_multiple(&manifests)?
         }
     })
 }

@@ -42,7 +42,12 @@ fn headline(summary: &Summary<'_>) -> String {
         return styled(BOLD, "Found no workload to report on.") + "\n";
     }
     if summary.report.per_month == 0.0 {
-        return styled(BOLD, "Found nothing to save.") + " To try a schedule, pass --uptime.\n";
+        let found = if summary.report.unread.is_empty() {
+            "Found nothing to save."
+        } else {
+            "Found nothing to save so far, but could not read everything: see the end."
+        };
+        return styled(BOLD, found) + " To try a schedule, pass --uptime.\n";
     }
     let width = total.chars().count();
     let parts = summary.parts().into_iter().map(|(amount, meaning)| {

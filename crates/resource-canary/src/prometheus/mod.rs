@@ -161,7 +161,8 @@ impl Endpoint<'_> {
         };
         let mut response = request.send().await.map_err(describe)?;
         if !response.status().is_success() {
-            return Err(format!("HTTP {}", response.status().as_u16()));
+            let code = response.status().as_u16();
+            return Err(format!("HTTP {code}{}", if code == 404 { ", so its URL is probably wrong" } else { "" }));
         }
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(describe)? {
