@@ -103,7 +103,7 @@ fn bad_input_is_refused_with_its_cause() {
 #[test]
 fn kubectl_gets_completions() {
     let offers = |words: &[&str]| plugin(&[&["__complete"], words].concat(), "").unwrap();
-    assert_eq!(offers(&["re"]), "report\nresume\n:4\n");
+    assert_eq!(offers(&["re"]), "report\nresume\nrestore\n:4\n");
     assert_eq!(offers(&["report", "--upt"]), "--uptime\n:4\n");
     assert_eq!(offers(&["report", "-o", "h"]), "html\n:4\n");
     assert_eq!(offers(&["report", "-f", ""]), ":0\n");
