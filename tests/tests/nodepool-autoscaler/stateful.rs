@@ -4,6 +4,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use std::fs::File;
+use std::net::Ipv4Addr;
 use std::process::{Command, Stdio};
 use trimtab_e2e::fixtures::pool::{A_FEW_CHECKS, CRD, POOL_LABEL, Pool, UNIDENTIFIED_NODES, install};
 use trimtab_e2e::{Lock, Test, Value, Workload, consistently, eventually, json, name_of, start, text};
@@ -29,11 +30,14 @@ fn fill(t: &Test, node: &str, path: &str, gibibytes: u32) {
 }
 
 /// Replaces the kubelet's self-signed certificate with one from the cluster, as `serverTLSBootstrap` does. The
-/// kubelet serves it at its address only after a restart.
+/// kubelet serves it at its address only after a restart. On kind the node may then get another address, so the
+/// certificate names all those of its subnet.
 #[expect(clippy::unwrap_used, reason = "a panic fails the test")]
 fn certify_kubelet(t: &Test, node: &str) {
     let addresses = t.get(&format!("node/{node}"))["status"]["addresses"].take();
-    let names: Vec<_> = addresses.as_array().unwrap().iter().map(|it| text(&it["address"]).to_owned()).collect();
+    let address = addresses.as_array().unwrap().iter().find_map(|it| text(&it["address"]).parse::<Ipv4Addr>().ok());
+    let [a, b, c, _] = address.unwrap().octets();
+    let names: Vec<_> = (1..255).map(|d| Ipv4Addr::new(a, b, c, d).to_string()).chain([node.to_owned()]).collect();
     let (key, mut request) = (rcgen::KeyPair::generate().unwrap(), rcgen::CertificateParams::new(names).unwrap());
     request.distinguished_name.push(rcgen::DnType::CommonName, format!("system:node:{node}"));
     request.distinguished_name.push(rcgen::DnType::OrganizationName, "system:nodes");
@@ -153,8 +157,7 @@ fn a_filling_claim_grows_after_its_filesystem_and_up_to_its_maximum() {
     let request = || t.get("pvc/db")["spec"]["resources"]["requests"]["storage"].take();
     let expand =
         |size: &str| t.patch("pvc/db/status", json!({"status": {"capacity": {"storage": size}, "conditions": null}}));
-    let why_unknown = || t.wait_event("pvc/db", "UsageUnknown").message;
-    eventually("the certificate is blamed", why_unknown, |why| why.contains("certificate"));
+    assert!(t.wait_event("pvc/db", "UsageUnknown").message.contains("certificate"));
     assert_eq!(request(), "10Gi");
     t.delete("pod/db");
     t.wait_gone("pod/db");
