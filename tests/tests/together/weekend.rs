@@ -26,6 +26,8 @@ fn after_a_weekend_every_count_budget_and_node_is_as_before() {
     shop.wait_awake();
     wait_resized(&t);
     eventually_eq("the number of budgets", || t.list("pdb", MANAGED).len(), 3);
+    let is_identified = |nodes: &Vec<Value>| nodes.iter().all(|node| node["spec"]["providerID"].is_string());
+    eventually("the cloud has named the Node's VM", || pool.nodes(), is_identified);
     let friday = state(&t, &pool);
     let on_call = t.wait_ready("app=on-call", 2);
 
@@ -56,9 +58,13 @@ fn wait_resized(t: &Test) {
 /// The specs of the workloads, the budgets and the pool's Nodes.
 fn state(t: &Test, pool: &Pool<'_>) -> BTreeMap<String, Value> {
     let mut nodes = pool.nodes();
-    // On kind, a Node that registers again gets another range for its pods.
     for spec in nodes.iter_mut().filter_map(|node| node["spec"].as_object_mut()) {
+        // On kind, a Node that registers again gets another range for its pods.
         spec.retain(|field, _| !field.starts_with("podCIDR"));
+        // Kubernetes removes this taint some seconds after a Node is Ready.
+        if let Some(Value::Array(taints)) = spec.get_mut("taints") {
+            taints.retain(|taint| taint["key"] != "node.kubernetes.io/not-ready");
+        }
     }
     let objects = [t.list("deployments", ""), t.list("pdb", ""), nodes].concat();
     objects.iter().map(|object| (name_of(object).to_owned(), object["spec"].clone())).collect()
